@@ -1,0 +1,159 @@
+package expr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+	"github.com/google/cel-go/interpreter"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+// Vars holds the values of the variables. An object that is nil reads as null.
+type Vars struct {
+	Object, NamespaceObject, Counterpart *kube.Object
+	Now                                  time.Time
+	// Key and Entry are an entry's key or index, and its value, as JSON decodes them.
+	Key, Entry any
+}
+
+// Secret reports whether results may derive from a Secret, and so must not be shown.
+func (v *Vars) Secret() bool {
+	is := func(o *kube.Object) bool { return o != nil && o.Resource.Is(kube.SecretKind) }
+	return is(v.Object) || is(v.Counterpart)
+}
+
+// errWithheld replaces CEL's own errors, which quote the values involved.
+var errWithheld = errors.New("the expression failed; details are withheld because they could quote a Secret")
+
+// Bool runs a program that was compiled for Bool.
+func (p *Program) Bool(ctx context.Context, vars *Vars) (bool, error) {
+	return run(ctx, p, vars, func(v ref.Val) (bool, bool) {
+		b, ok := v.(types.Bool)
+		return bool(b), ok
+	})
+}
+
+// String runs a program that was compiled for String.
+func (p *Program) String(ctx context.Context, vars *Vars) (string, error) {
+	return run(ctx, p, vars, asString)
+}
+
+// Scalar runs a program that was compiled for Scalar, and returns the result as text.
+func (p *Program) Scalar(ctx context.Context, vars *Vars) (string, error) {
+	return run(ctx, p, vars, func(v ref.Val) (string, bool) {
+		switch v := v.(type) {
+		case types.Int:
+			return strconv.FormatInt(int64(v), 10), true
+		case types.Bool:
+			return strconv.FormatBool(bool(v)), true
+		}
+		return asString(v)
+	})
+}
+
+// Strings runs a program that was compiled for Strings.
+func (p *Program) Strings(ctx context.Context, vars *Vars) ([]string, error) {
+	return run(ctx, p, vars, func(v ref.Val) (out []string, ok bool) {
+		list, ok := v.(traits.Lister)
+		if !ok {
+			return nil, false
+		}
+		for it := list.Iterator(); it.HasNext() == types.True; {
+			s, ok := asString(it.Next())
+			if !ok {
+				return nil, false
+			}
+			out = append(out, s)
+		}
+		return out, true
+	})
+}
+
+// Time runs a program that was compiled for Timestamp. An RFC 3339 string
+// counts, since that is how objects hold their times.
+func (p *Program) Time(ctx context.Context, vars *Vars) (time.Time, error) {
+	return run(ctx, p, vars, func(v ref.Val) (time.Time, bool) {
+		if s, ok := asString(v); ok {
+			t, err := time.Parse(time.RFC3339, s)
+			return t, err == nil
+		}
+		t, ok := v.(types.Timestamp)
+		return t.Time, ok
+	})
+}
+
+func asString(v ref.Val) (string, bool) {
+	s, ok := v.(types.String)
+	return string(s), ok
+}
+
+func run[T any](ctx context.Context, p *Program, vars *Vars, convert func(ref.Val) (T, bool)) (result T, err error) {
+	var value ref.Val
+	if in := (activation{vars, p}); p.reads.loops {
+		value, _, err = p.program.ContextEval(ctx, in)
+	} else {
+		value, _, err = p.program.Eval(in)
+	}
+	if err != nil {
+		if vars.Secret() {
+			return result, errWithheld
+		}
+		return result, err
+	}
+	result, ok := convert(value)
+	if !ok {
+		return result, fmt.Errorf("the expression must give %s, but gave a %s that is not one", p.want.name, value.Type().TypeName())
+	}
+	return result, nil
+}
+
+// activation converts an object only when the expression reaches for it.
+type activation struct {
+	vars    *Vars
+	program *Program
+}
+
+func (a activation) Parent() interpreter.Activation { return nil }
+
+func (a activation) ResolveName(name string) (any, bool) {
+	switch v := Variable(name); v {
+	case Object:
+		return a.content(v, a.vars.Object), true
+	case NamespaceObject:
+		return a.content(v, a.vars.NamespaceObject), true
+	case Counterpart:
+		return a.content(v, a.vars.Counterpart), true
+	case Now:
+		return types.Timestamp{Time: a.vars.Now}, true
+	case Key:
+		return a.vars.Key, true
+	case Entry:
+		return a.vars.Entry, true
+	}
+	return nil, false
+}
+
+func (a activation) content(v Variable, o *kube.Object) any {
+	if o == nil {
+		return types.NullValue
+	}
+	if a.program.NeedsBody(v) && !o.HasBody() {
+		return types.NewErr("only the metadata of %s was read", v)
+	}
+	read := o.Content
+	if a.program.reads.variables[v]&readsManagedFields != 0 {
+		read = o.ContentWithManagedFields
+	}
+	content, err := read()
+	if err != nil {
+		return types.WrapErr(err)
+	}
+	return content
+}

@@ -1,0 +1,136 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	minWatchTime = 5 * time.Minute
+	// watchSlack is how long past its own timeout a silent watch is given.
+	watchSlack = 30 * time.Second
+	// maxWatchBackoff keeps a restored right or server from waiting long.
+	maxWatchBackoff = 8 * time.Second
+)
+
+// Sink receives the objects of one query. Follow calls it from one goroutine,
+// and waits for each call.
+type Sink interface {
+	// Listing says that every object is about to be Put afresh. Any that is
+	// not, by the time of Synced, no longer exists.
+	Listing()
+	// Put reports an object's latest state.
+	Put(*Object)
+	// Drop reports that an object was deleted or left the selection.
+	Drop(*Object)
+	// Synced says that the list is complete and the watch is open.
+	Synced()
+	// Broken says that changes are being missed, until the next Synced.
+	Broken(error)
+}
+
+// Follow lists and then watches until ctx ends, and starts again after any
+// fault. Unlike an informer it stores nothing, never holds more than a page,
+// and says when it has gone stale.
+func (c *Client) Follow(ctx context.Context, q Query, sink Sink) {
+	c.follow(ctx, q, sink, func() (string, error) {
+		return c.list(ctx, q, func(o *Object) error { sink.Put(o); return nil })
+	})
+}
+
+// follow takes a function that lists, and returns the version to watch from.
+func (c *Client) follow(ctx context.Context, q Query, sink Sink, list func() (string, error)) {
+	for failures := 0; ; failures++ {
+		sink.Listing()
+		version, err := list()
+		started := time.Now()
+		if err == nil {
+			err = c.watchFrom(ctx, q, version, sink)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		sink.Broken(err)
+		if time.Since(started) > maxWatchBackoff {
+			failures = 0
+		}
+		if !Sleep(ctx, Backoff(failures, 200*time.Millisecond, maxWatchBackoff)) {
+			return
+		}
+	}
+}
+
+// watchFrom resumes the watch each time it closes, and returns when it cannot.
+func (c *Client) watchFrom(ctx context.Context, q Query, version string, sink Sink) error {
+	opened := sink.Synced
+	for shortWatches := 0; ctx.Err() == nil; {
+		started := time.Now()
+		if err := c.watchOnce(ctx, q, &version, opened, sink); err != nil {
+			return fmt.Errorf("watching %s: %w", q, err)
+		}
+		opened = func() {}
+		// client-go turns a refused or reset connection into an empty watch.
+		if time.Since(started) > time.Second {
+			shortWatches = 0
+		} else if shortWatches++; shortWatches > 1 {
+			return fmt.Errorf("watching %s: the connection keeps closing", q)
+		}
+	}
+	return ctx.Err()
+}
+
+func (c *Client) watchOnce(ctx context.Context, q Query, version *string, opened func(), sink Sink) error {
+	lifetime := minWatchTime + rand.N(minWatchTime)
+	ctx, cancel := context.WithTimeout(ctx, lifetime+watchSlack)
+	defer cancel()
+	opening := time.AfterFunc(RequestTimeout, cancel)
+	w, err := c.openWatch(ctx, q, metav1.ListOptions{
+		Watch: true, AllowWatchBookmarks: true, ResourceVersion: *version,
+		LabelSelector: q.Labels, FieldSelector: q.Fields, TimeoutSeconds: new(int64(lifetime.Seconds())),
+	})
+	opening.Stop()
+	if err != nil {
+		return err
+	}
+	defer w.Stop()
+	opened()
+	for event := range w.ResultChan() {
+		if event.Type == watch.Error {
+			return apierrors.FromObject(event.Object)
+		}
+		obj, err := wrap(q.Resource, event.Object)
+		if err != nil {
+			return err
+		}
+		*version = obj.ResourceVersion
+		switch event.Type {
+		case watch.Added, watch.Modified:
+			sink.Put(obj)
+		case watch.Deleted:
+			sink.Drop(obj)
+		}
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errors.New("the connection went silent")
+	}
+	return nil
+}
+
+func (c *Client) openWatch(ctx context.Context, q Query, options metav1.ListOptions) (watch.Interface, error) {
+	switch {
+	case q.Detail == MetadataOnly:
+		return c.metadata.Resource(q.Resource.GroupVersionResource).Namespace(q.Namespace).Watch(ctx, options)
+	case c.useProtobuf(q):
+		return c.Request(http.MethodGet, q.Resource, q.Namespace).
+			VersionedParams(&options, metav1.ParameterCodec).SetHeader("Accept", acceptProtobuf).Watch(ctx)
+	}
+	return c.Dynamic.Resource(q.Resource.GroupVersionResource).Namespace(q.Namespace).Watch(ctx, options)
+}

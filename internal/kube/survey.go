@@ -1,0 +1,222 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const (
+	surveyPeriod = 2 * time.Second
+	// reviewLifetime is how long an answer of an authorizer that cannot list
+	// its rules is believed.
+	reviewLifetime = time.Minute
+	// noNamespace holds no RoleBinding, so the rules that apply in it are the
+	// cluster-wide ones. No Namespace can have this name.
+	noNamespace = "winnow.cluster-wide"
+)
+
+// Access is one right on a resource.
+type Access struct {
+	Verb, Group, Resource, Subresource, Namespace, Name string
+}
+
+// Access returns the right to apply a verb to the resource in a namespace, or
+// everywhere if that is empty.
+func (r *Resource) Access(verb, namespace string) Access {
+	return Access{Verb: verb, Group: r.Group, Resource: r.Resource, Namespace: namespace}
+}
+
+// Attributes returns the right in the form that access reviews take.
+func (a Access) Attributes() *authorizationv1.ResourceAttributes {
+	return &authorizationv1.ResourceAttributes{
+		Verb: a.Verb, Group: a.Group, Resource: a.Resource, Subresource: a.Subresource, Namespace: a.Namespace, Name: a.Name,
+	}
+}
+
+func (a Access) ruleResource() string {
+	if a.Subresource == "" {
+		return a.Resource
+	}
+	return a.Resource + "/" + a.Subresource
+}
+
+func (a Access) String() string {
+	s := a.Verb + " " + a.ruleResource()
+	if a.Group != "" {
+		s += "." + a.Group
+	}
+	if a.Name != "" {
+		s += fmt.Sprintf(" %q", a.Name)
+	}
+	if a.Namespace == "" {
+		return s + " cluster-wide"
+	}
+	return s + " in namespace " + a.Namespace
+}
+
+// ForbiddenError names a right that this process lacks.
+type ForbiddenError struct{ Access Access }
+
+func (e *ForbiddenError) Error() string { return "the right to " + e.Access.String() + " is missing" }
+
+// Allowed asks the API server whether this client has a right.
+func (c *Client) Allowed(ctx context.Context, a Access) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	review, err := c.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: a.Attributes()},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return false, fmt.Errorf("checking the right to %s: %w", a, err)
+	}
+	return review.Status.Allowed, nil
+}
+
+// Survey follows which kinds exist and what this client may do to them. It
+// polls, because that takes no rights and sees every source of change.
+type Survey struct {
+	client  *Client
+	scopes  []string
+	log     logr.Logger
+	changed Signal
+
+	mu      sync.Mutex
+	catalog *Catalog
+	rules   map[string]*authorizationv1.SubjectRulesReviewStatus // by scope
+	reviews map[Access]bool
+	expires time.Time // of reviews
+}
+
+// NewSurvey covers the given namespaces, or the whole cluster if there are none.
+func NewSurvey(client *Client, namespaces []string, log logr.Logger) *Survey {
+	if len(namespaces) == 0 {
+		namespaces = []string{metav1.NamespaceAll}
+	}
+	return &Survey{client: client, scopes: namespaces, log: log, rules: map[string]*authorizationv1.SubjectRulesReviewStatus{}, reviews: map[Access]bool{}}
+}
+
+// Scopes returns the namespaces covered: a single empty one means the whole cluster.
+func (s *Survey) Scopes() []string { return s.scopes }
+
+// Sharded reports whether only some namespaces are covered.
+func (s *Survey) Sharded() bool { return s.scopes[0] != metav1.NamespaceAll }
+
+// Changed returns a channel that closes when kinds or rights next change.
+func (s *Survey) Changed() <-chan struct{} { return s.changed.Next() }
+
+// Start polls until one round succeeds or ctx ends.
+func (s *Survey) Start(ctx context.Context) error {
+	for !s.round(ctx) {
+		if !Sleep(ctx, surveyPeriod) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Run polls until ctx ends.
+func (s *Survey) Run(ctx context.Context) {
+	for Sleep(ctx, surveyPeriod) {
+		s.round(ctx)
+	}
+}
+
+func (s *Survey) round(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	err := s.poll(ctx)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		s.log.Error(err, "Cannot read the cluster's kinds and rights")
+	}
+	return err == nil
+}
+
+func (s *Survey) poll(ctx context.Context) error {
+	catalog, err := s.client.Discover(ctx)
+	if err != nil {
+		return err
+	}
+	rules := map[string]*authorizationv1.SubjectRulesReviewStatus{}
+	for _, scope := range s.scopes {
+		review := &authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: scope}}
+		if scope == metav1.NamespaceAll {
+			review.Spec.Namespace = noNamespace
+		}
+		if review, err = s.client.Typed.AuthorizationV1().SelfSubjectRulesReviews().Create(ctx, review, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("reading own rights: %w", err)
+		}
+		rules[scope] = &review.Status
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changed := catalog != s.catalog
+	for scope, status := range rules {
+		changed = changed || !ruleSet(status).Equal(ruleSet(s.rules[scope]))
+	}
+	if now := time.Now(); changed || len(s.reviews) > 0 && now.After(s.expires) {
+		if failed := catalog.FailedGroups(); len(failed) > 0 && catalog != s.catalog {
+			s.log.Info("Some API groups are not answering discovery", "groups", failed)
+		}
+		s.catalog, s.rules, s.reviews, s.expires = catalog, rules, map[Access]bool{}, now.Add(reviewLifetime)
+		s.changed.Fire()
+	}
+	return nil
+}
+
+// ruleSet exists because the server lists rules in no fixed order.
+func ruleSet(status *authorizationv1.SubjectRulesReviewStatus) sets.Set[string] {
+	set := sets.New[string]()
+	if status != nil {
+		for _, r := range status.ResourceRules {
+			set.Insert(fmt.Sprint(r.Verbs, r.APIGroups, r.Resources, r.ResourceNames))
+		}
+	}
+	return set
+}
+
+// Check returns a *ForbiddenError if the client lacks the right. It makes no
+// request where the polled rules give the answer.
+func (s *Survey) Check(ctx context.Context, a Access) error {
+	s.mu.Lock()
+	status, polled := s.rules[a.Namespace]
+	granted := grants(status, a) || grants(s.rules[metav1.NamespaceAll], a)
+	allowed, reviewed := s.reviews[a]
+	s.mu.Unlock()
+
+	if !granted && !reviewed && (!polled || status.Incomplete) {
+		var err error
+		if allowed, err = s.client.Allowed(ctx, a); err != nil {
+			return err
+		}
+		if polled {
+			s.mu.Lock()
+			s.reviews[a] = allowed
+			s.mu.Unlock()
+		}
+	}
+	if !granted && !allowed {
+		return &ForbiddenError{a}
+	}
+	return nil
+}
+
+func grants(status *authorizationv1.SubjectRulesReviewStatus, a Access) bool {
+	has := func(list []string, want string) bool {
+		return slices.Contains(list, want) || slices.Contains(list, "*")
+	}
+	return status != nil && slices.ContainsFunc(status.ResourceRules, func(r authorizationv1.ResourceRule) bool {
+		return has(r.Verbs, a.Verb) && has(r.APIGroups, a.Group) &&
+			(has(r.Resources, a.ruleResource()) || a.Subresource != "" && slices.Contains(r.Resources, "*/"+a.Subresource)) &&
+			(len(r.ResourceNames) == 0 || slices.Contains(r.ResourceNames, a.Name))
+	})
+}

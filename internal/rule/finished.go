@@ -1,0 +1,101 @@
+package rule
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+var (
+	errUnfinished   = errors.New("not finished")
+	errNoFinishTime = errors.New("the object is finished, but does not say since when")
+)
+
+// finishedAt returns errUnfinished for an object that is still at work.
+func finishedAt(obj *kube.Object) (time.Time, error) {
+	if !obj.HasBody() {
+		return time.Time{}, errors.New("the object's status was not read")
+	}
+	read := finishedByCondition
+	if obj.Resource.Is(kube.PodKind) {
+		read = podFinishedAt
+	}
+	t, err := read(obj)
+	if err != nil || !isUnset(t) {
+		return t, err
+	}
+	// The object cannot have finished later than its status was last written.
+	for _, entry := range obj.ManagedFields {
+		if entry.Subresource == "status" && entry.Time != nil {
+			t = later(t, entry.Time.Time)
+		}
+	}
+	if isUnset(t) {
+		return t, errNoFinishTime
+	}
+	return t, nil
+}
+
+func podFinishedAt(obj *kube.Object) (t time.Time, err error) {
+	typed, err := obj.Typed()
+	if err != nil {
+		return t, err
+	}
+	pod, ok := typed.(*corev1.Pod)
+	if !ok || pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		return t, errUnfinished
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.State.Terminated != nil {
+			t = later(t, c.State.Terminated.FinishedAt.Time)
+		} else if c.State.Running != nil {
+			// The Pod was failed from outside, at a time that no container records.
+			return time.Time{}, nil
+		}
+	}
+	if isUnset(t) {
+		return t, nil
+	}
+	for _, c := range pod.Status.Conditions {
+		t = later(t, c.LastTransitionTime.Time)
+	}
+	return t, nil
+}
+
+func finishedByCondition(obj *kube.Object) (t time.Time, err error) {
+	content, err := obj.Content()
+	if err != nil {
+		return t, err
+	}
+	value, _, _ := unstructured.NestedFieldNoCopy(content, "status", "conditions")
+	conditions, _ := value.([]any)
+	err = errUnfinished
+	for _, item := range conditions {
+		condition, _ := item.(map[string]any)
+		kind, _ := condition["type"].(string)
+		status, _ := condition["status"].(string)
+		// Succeeded is Unknown while a run lasts, and False once it has failed.
+		finished := status == string(metav1.ConditionTrue) && (kind == "Complete" || kind == "Failed" || kind == "Succeeded") ||
+			status == string(metav1.ConditionFalse) && kind == "Succeeded"
+		if finished {
+			err = nil
+			text, _ := condition["lastTransitionTime"].(string)
+			changed, _ := time.Parse(time.RFC3339, text)
+			t = later(t, changed)
+		}
+	}
+	return t, err
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

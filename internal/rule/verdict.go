@@ -1,0 +1,87 @@
+package rule
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// State is the kind of a verdict. Its zero value never deletes.
+type State uint8
+
+const (
+	// Unknown means that something needed for a decision could not be had.
+	Unknown State = iota
+	// Keep means that the object stays as things are.
+	Keep
+	// Due means that the object goes at Verdict.At.
+	Due
+)
+
+// Cause sorts verdicts into a few groups, for counting.
+type Cause string
+
+// Why an object does not meet a rule.
+const (
+	NotTargeted Cause = "not targeted"
+	NoMatch     Cause = "conditions not met"
+	InUse       Cause = "in use"
+	Terminating Cause = "already terminating"
+)
+
+// Why an object that meets a rule is spared.
+const (
+	Kept               Cause = "kept"
+	Protected          Cause = "protected"
+	ProtectedNamespace Cause = "protected namespace"
+	Retained           Cause = "retained"
+)
+
+// Pending is the cause of a due time that when.for has put off.
+const Pending Cause = "pending"
+
+// Why a verdict is unknown.
+const (
+	BadMark    Cause = "bad mark"
+	EvalFailed Cause = "cannot be evaluated"
+	Unreadable Cause = "look-up failed"
+)
+
+// Verdict is the answer for one object.
+type Verdict struct {
+	State State
+	Cause Cause
+	// At is when a Due object may go.
+	At time.Time
+	// Reason is for people. It never holds a Secret's data.
+	Reason string
+	// Err is what made the verdict Unknown.
+	Err error
+	// Propagation overrides the rule's propagation policy.
+	Propagation metav1.DeletionPropagation
+	// Entries are those that meet a Prune rule, each with its own due time.
+	Entries []Entry
+}
+
+// KeepBecause returns a Keep verdict.
+func KeepBecause(cause Cause, reason string) Verdict {
+	return Verdict{State: Keep, Cause: cause, Reason: reason}
+}
+
+// DueAt returns a Due verdict.
+func DueAt(at time.Time, reason string) Verdict {
+	return Verdict{State: Due, At: at, Reason: reason}
+}
+
+// Doubt returns an Unknown verdict.
+func Doubt(cause Cause, err error) Verdict {
+	return Verdict{State: Unknown, Cause: cause, Reason: err.Error(), Err: err}
+}
+
+// IsDue reports whether the object may go at the given time.
+func (v Verdict) IsDue(now time.Time) bool { return v.State == Due && !v.At.After(now) }
+
+// Spared reports whether the object met a rule and stays all the same.
+func (v Verdict) Spared() bool {
+	return v.State == Keep && (v.Cause == Kept || v.Cause == Protected || v.Cause == ProtectedNamespace || v.Cause == Retained)
+}
