@@ -1,0 +1,104 @@
+package protect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+)
+
+const concurrentKinds = 8
+
+// IsContainer reports whether deleting an object of the kind destroys others
+// that do not name it as their owner.
+func IsContainer(res *kube.Resource) bool {
+	return res.Is(kube.NamespaceKind) || res.Is(kube.CRDKind)
+}
+
+// ShieldsContents reports whether a Namespace or CRD must stay for the sake of
+// what it holds, or because that cannot all be listed. It reads live state.
+func (g *Guard) ShieldsContents(ctx context.Context, cluster kube.Cluster, container kube.Ref) (rule.Verdict, bool) {
+	if !IsContainer(container.Resource) {
+		return rule.Verdict{}, false
+	}
+	catalog, err := cluster.Discover(ctx)
+	if err != nil {
+		return rule.Doubt(rule.Unreadable, err), true
+	}
+	queries, err := Contents(catalog, container)
+	held, unread := Search(ctx, cluster, queries, func(o *kube.Object) bool {
+		v, shielded := g.Shields(o)
+		return shielded && v.Spared()
+	})
+	if held != nil {
+		v, _ := g.Shields(held)
+		return rule.KeepBecause(v.Cause, fmt.Sprintf("holds %s: %s", held.Ref(), v.Reason)), true
+	}
+	if err != nil {
+		unread = append(unread, err)
+	}
+	if len(unread) > 0 {
+		return rule.Doubt(rule.Unreadable, fmt.Errorf("%d of the kinds it may hold cannot be read, the first being: %w", len(unread), unread[0])), true
+	}
+	return rule.Verdict{}, false
+}
+
+// Contents returns queries for everything that goes with a Namespace or CRD.
+// An error means that there may be more than the queries cover.
+func Contents(catalog *kube.Catalog, container kube.Ref) ([]kube.Query, error) {
+	var queries []kube.Query
+	for _, res := range catalog.Preferred() {
+		if container.Resource.Is(kube.CRDKind) {
+			if res.GroupResource().String() == container.Name {
+				return []kube.Query{{Resource: res}}, nil
+			}
+		} else if res.Namespaced && res.Supports("list", "delete") {
+			queries = append(queries, kube.Query{Resource: res, Namespace: container.Name})
+		}
+	}
+	if container.Resource.Is(kube.CRDKind) {
+		return nil, errors.New("no version of " + container.Name + " is served")
+	}
+	if failed := catalog.FailedGroups(); len(failed) > 0 {
+		return queries, fmt.Errorf("%s: %w", strings.Join(failed, ", "), kube.ErrGroupUnavailable)
+	}
+	return queries, nil
+}
+
+// Search returns an object that matches. If there is none, it returns the error
+// of each query that could not be read, in the order of the queries.
+func Search(ctx context.Context, cluster kube.Cluster, queries []kube.Query, match func(*kube.Object) bool) (found *kube.Object, unread []error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var (
+		once  sync.Once
+		group errgroup.Group
+		errs  = make([]error, len(queries))
+	)
+	group.SetLimit(concurrentKinds)
+	for i, q := range queries {
+		group.Go(func() error {
+			errs[i] = cluster.List(ctx, q, func(o *kube.Object) error {
+				if match(o) {
+					once.Do(func() { found = o })
+					stop()
+				}
+				return ctx.Err()
+			})
+			return nil
+		})
+	}
+	_ = group.Wait() // errors are kept in errs
+	for _, err := range errs {
+		if err != nil && found == nil {
+			unread = append(unread, err)
+		}
+	}
+	return found, unread
+}

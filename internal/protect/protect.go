@@ -1,0 +1,72 @@
+// Package protect knows what must stay, whatever a rule says.
+package protect
+
+import (
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+)
+
+// The chart puts this label on everything it makes.
+const (
+	partOfLabel = "app.kubernetes.io/part-of"
+	partOfValue = "winnow"
+)
+
+// DefaultNamespaces returns the namespaces that are protected unless told otherwise.
+func DefaultNamespaces() []string {
+	return []string{metav1.NamespaceSystem, metav1.NamespacePublic, "kube-node-lease"}
+}
+
+// Guard applies the protections. It is safe for concurrent use.
+type Guard struct {
+	namespaces []string
+}
+
+// NewGuard protects the given namespaces, which should include Winnow's own.
+func NewGuard(namespaces ...string) *Guard { return &Guard{namespaces: namespaces} }
+
+// CoversNamespace reports whether a namespace and its contents are protected.
+func (g *Guard) CoversNamespace(name string) bool {
+	return name != "" && slices.Contains(g.namespaces, name)
+}
+
+// Shields reports whether the object must stay, and if so why. It reads only
+// the object's metadata; ShieldsContents covers what the object holds.
+func (g *Guard) Shields(o *kube.Object) (rule.Verdict, bool) {
+	if o.DeletionTimestamp != nil {
+		return rule.KeepBecause(rule.Terminating, string(rule.Terminating)), true
+	}
+	if mark := rule.KeepMark(&o.ObjectMeta); mark != "" {
+		return rule.KeepBecause(rule.Kept, "marked "+mark), true
+	}
+	if value, ok := o.Labels[v1.MarkProtect]; ok {
+		return rule.KeepBecause(rule.Protected, "labelled "+v1.MarkProtect+"="+value), true
+	}
+	switch {
+	case g.CoversNamespace(o.Home()):
+		return rule.KeepBecause(rule.ProtectedNamespace, "namespace "+o.Home()+" is protected"), true
+	case o.Resource.Is(kube.NamespaceKind) && o.Name == metav1.NamespaceDefault:
+		return rule.KeepBecause(rule.ProtectedNamespace, "the default Namespace is never removed"), true
+	case isOwn(o):
+		return rule.KeepBecause(rule.Protected, "part of Winnow itself"), true
+	}
+	return rule.Verdict{}, false
+}
+
+func isOwn(o *kube.Object) bool {
+	switch o.Resource.Group {
+	case kube.CRDKind.Group:
+		return strings.HasSuffix(o.Name, "."+v1.GroupName)
+	case rbacv1.GroupName, admissionregistrationv1.GroupName:
+		return o.Labels[partOfLabel] == partOfValue
+	}
+	return false
+}
