@@ -1,0 +1,3 @@
+{{- define "winnow.multicluster.args" -}}{{- end }}
+{{- define "winnow.multicluster.volumes" -}}{{- end }}
+{{- define "winnow.multicluster.volumeMounts" -}}{{- end }}

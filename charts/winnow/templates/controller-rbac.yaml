@@ -1,0 +1,117 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: winnow-controller
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "winnow.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: winnow-controller
+  labels: {{- include "winnow.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [winnow.dev]
+    resources: [sweeppolicies, clustersweeppolicies]
+    verbs: [list, watch]
+  - apiGroups: [winnow.dev]
+    resources: [sweeppolicies/status, clustersweeppolicies/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [namespaces, nodes]
+    verbs: [get, list]
+  # What may be cleaned. Patch is for pending marks.
+  - apiGroups: [""]
+    resources: [pods, services, configmaps]
+    verbs: &clean [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: *clean
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: *clean
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: *clean
+  {{- if .Values.rbac.namespaces }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: *clean
+  # A Namespace goes only if nothing in it is kept.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list]
+  {{- end }}
+  {{- range .Values.rbac.extraResources }}
+  - apiGroups: {{ toJson .apiGroups }}
+    resources: {{ toJson .resources }}
+    verbs: {{ if .verbs }}{{ toJson .verbs }}{{ else }}*clean{{ end }}
+  {{- end }}
+  {{- if .Values.rbac.allResources }}
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: *clean
+  {{- end }}
+---
+# Kubernetes fills in the rules. Rendering the field, even empty, would wipe them at each apply.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: winnow-controller-aggregated
+  labels: {{- include "winnow.labels" . | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        winnow.dev/aggregate-to-controller: "true"
+{{- range list "winnow-controller" "winnow-controller-aggregated" "winnow-referrers" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ . }}
+  labels: {{- include "winnow.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ . }}
+subjects:
+  - kind: ServiceAccount
+    name: winnow-controller
+    namespace: {{ $.Release.Namespace }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: winnow-controller
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "winnow.labels" . | nindent 4 }}
+rules:
+  # Backups have generated names, so this cannot be limited by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: winnow-controller
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "winnow.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: winnow-controller
+subjects:
+  - kind: ServiceAccount
+    name: winnow-controller
+    namespace: {{ .Release.Namespace }}

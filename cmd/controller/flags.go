@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/winnow-dev/winnow/internal/app"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/trash"
+)
+
+type controller struct {
+	watchNamespaces []string
+	maxDeletes      float64
+	pageLimit       int64
+	syncPeriod      time.Duration
+	workers         int
+	dryRun          bool
+	backupMaxBytes  int64
+
+	certs        certsPart
+	compat       compatPart
+	mirror       mirrorPart
+	multicluster multiclusterPart
+}
+
+func (c *controller) parts() []part { return []part{&c.certs, &c.compat, &c.mirror, &c.multicluster} }
+
+func (c *controller) AddFlags(fs *pflag.FlagSet) {
+	fs.StringSliceVar(&c.watchNamespaces, "watch-namespaces", nil, "run as a shard: apply only marks and namespaced policies, in these `namespaces`")
+	fs.Float64Var(&c.maxDeletes, "max-deletes-per-second", 400, "most removals a second, of all rules together; 0 is no limit")
+	fs.Int64Var(&c.pageLimit, "page-limit", kube.DefaultPageLimit, "most objects in one page of a list")
+	fs.DurationVar(&c.syncPeriod, "sync-period", 10*time.Hour, "how often watched kinds are listed again as a safety net; 0 is never")
+	fs.IntVar(&c.workers, "workers", 16, "most concurrent removals of one rule")
+	fs.BoolVar(&c.dryRun, "dry-run", false, "report what would go, and write to no target")
+	fs.Int64Var(&c.backupMaxBytes, "backup-max-bytes", trash.DefaultLimit, "cap on the compressed size of all backups")
+	for _, p := range c.parts() {
+		p.addFlags(fs)
+	}
+}
+
+func (c *controller) Validate(*app.Options) error {
+	c.watchNamespaces = slices.Compact(slices.Sorted(slices.Values(c.watchNamespaces)))
+	var errs []error
+	for _, p := range c.parts() {
+		errs = append(errs, p.validate(len(c.watchNamespaces) > 0))
+	}
+	return errors.Join(
+		errors.Join(errs...),
+		app.CheckNamespaces("watch-namespaces", c.watchNamespaces...),
+		app.Check(c.maxDeletes >= 0, "max-deletes-per-second", c.maxDeletes, "a number of 0 or more"),
+		app.Check(c.pageLimit >= 1, "page-limit", c.pageLimit, "a number of 1 or more"),
+		app.Check(c.syncPeriod == 0 || c.syncPeriod >= time.Second, "sync-period", c.syncPeriod, "0, or a duration of 1s or more"),
+		app.Check(c.workers >= 1, "workers", c.workers, "a number of 1 or more"),
+		app.Check(c.backupMaxBytes >= 0, "backup-max-bytes", c.backupMaxBytes, "a number of 0 or more"),
+	)
+}

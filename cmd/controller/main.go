@@ -1,0 +1,10 @@
+// Command controller removes what a cluster no longer needs.
+package main
+
+import (
+	"os"
+
+	"github.com/winnow-dev/winnow/internal/app"
+)
+
+func main() { os.Exit(app.Main("controller", &controller{})) }

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/winnow-dev/winnow/internal/app"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/pkg/metrics"
+)
+
+// part is a job that the leader does beside sweeping.
+type part interface {
+	addFlags(*pflag.FlagSet)
+	validate(sharded bool) error
+	// run returns once ctx has ended and its work has stopped, or at once if it
+	// is turned off. An error stops the controller.
+	run(context.Context, *leader) error
+}
+
+// leader is what the parts share.
+type leader struct {
+	*app.App
+	client  *kube.Client
+	survey  *kube.Survey
+	metrics *metrics.Rules
+	dryRun  bool
+	// leading, if set, returns an error when the Lease may have been lost.
+	leading func() error
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/winnow-dev/winnow/internal/app"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/policy"
+	"github.com/winnow-dev/winnow/internal/protect"
+	"github.com/winnow-dev/winnow/internal/reap"
+	"github.com/winnow-dev/winnow/internal/sweep"
+	"github.com/winnow-dev/winnow/internal/trash"
+	"github.com/winnow-dev/winnow/pkg/metrics"
+)
+
+// The budget of events on removed objects. Policies also sum theirs up.
+const (
+	removalEventBurst  = 25
+	removalEventPeriod = 5 * time.Second
+)
+
+func (c *controller) Run(ctx context.Context, a *app.App) error {
+	client, err := kube.NewClient(a.Config, c.pageLimit)
+	if err != nil {
+		return err
+	}
+	survey := kube.NewSurvey(client, c.watchNamespaces, a.Log)
+	if err := survey.Start(ctx); err != nil {
+		return err
+	}
+	// Readiness waits for no target kind and no webhook: either could be down for good.
+	a.Probes.SetReady(func() error { return nil })
+	return c.work(ctx, a, client, survey, nil)
+}
+
+// work is all that only the leader does.
+func (c *controller) work(ctx context.Context, a *app.App, client *kube.Client, survey *kube.Survey, leading func() error) error {
+	ruleMetrics, err := metrics.NewRules(a.Meter)
+	if err != nil {
+		return err
+	}
+	l := &leader{App: a, client: client, survey: survey, leading: leading, metrics: ruleMetrics, dryRun: c.dryRun}
+	formats, marks, err := c.compat.rules(l)
+	if err != nil {
+		return err
+	}
+	guard := protect.NewGuard(a.ProtectedNamespaces()...)
+	bin := trash.NewBin(client, a.Namespace, c.backupMaxBytes, a.Log)
+	engine := sweep.NewEngine(sweep.Options{
+		Client: client, Survey: survey, Guard: guard, Metrics: ruleMetrics, Log: a.Log, Leading: leading,
+		Namespace: a.Namespace, Workers: c.workers, SyncPeriod: c.syncPeriod, Marks: marks,
+		Gate: reap.NewGate(reap.Options{
+			Client: client, Guard: guard, Bin: bin, Log: a.Log, DryRun: c.dryRun, MaxPerSecond: c.maxDeletes,
+			Events: kube.NewEvents(client, removalEventBurst, removalEventPeriod, a.Log),
+		}),
+	})
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { survey.Run(ctx); return nil })
+	group.Go(func() error { bin.Run(ctx); return nil })
+	group.Go(func() error { policy.NewController(engine, append(formats, policy.Native{})...).Run(ctx); return nil })
+	for _, p := range c.parts() {
+		group.Go(func() error { return p.run(ctx, l) })
+	}
+	return group.Wait()
+}

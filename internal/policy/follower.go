@@ -1,0 +1,141 @@
+package policy
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+// Follower keeps the objects of one kind of policy, whose CRD may come and go.
+// A shard follows only namespaced kinds, and only in its namespaces.
+type Follower struct {
+	client  *kube.Client
+	survey  *kube.Survey
+	kind    schema.GroupKind
+	changed func(key string)
+	log     logr.Logger
+	looked  chan struct{} // closed once the catalog has been consulted
+
+	mu       sync.Mutex
+	resource *kube.Resource
+	caches   map[string]*kube.Cache[*kube.Object] // by namespace; nil while the kind is not served
+}
+
+// NewFollower calls changed with the key of each object that may have changed.
+func NewFollower(client *kube.Client, survey *kube.Survey, kind schema.GroupKind, changed func(key string), log logr.Logger) *Follower {
+	return &Follower{client: client, survey: survey, kind: kind, changed: changed, log: log, looked: make(chan struct{})}
+}
+
+// Run follows the kind until ctx ends.
+func (f *Follower) Run(ctx context.Context) {
+	stop := func() {}
+	defer func() { stop() }()
+	looked := sync.OnceFunc(func() { close(f.looked) })
+	for ctx.Err() == nil {
+		changed := f.survey.Changed()
+		res, err := f.client.Catalog().Find(f.kind)
+		if res != nil && f.survey.Sharded() && !res.Namespaced {
+			res = nil
+		}
+		if !errors.Is(err, kube.ErrGroupUnavailable) && !sameVersion(res, f.resource) {
+			stop()
+			stop = f.start(ctx, res)
+		}
+		looked()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func sameVersion(a, b *kube.Resource) bool {
+	return a == b || a != nil && b != nil && a.GroupVersionResource == b.GroupVersionResource
+}
+
+// start replaces the caches with those of res, which is nil if the kind has gone.
+func (f *Follower) start(ctx context.Context, res *kube.Resource) (stop func()) {
+	caches := map[string]*kube.Cache[*kube.Object]{}
+	if res != nil {
+		for _, namespace := range f.survey.Scopes() {
+			caches[namespace] = kube.NewCache(func(o *kube.Object) *kube.Object { return o }, f.changed)
+		}
+	}
+	before := f.All()
+	f.mu.Lock()
+	f.resource, f.caches = res, caches
+	f.mu.Unlock()
+	for _, o := range before {
+		f.changed(o.Key())
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	for namespace, cache := range caches {
+		running.Go(func() {
+			f.client.Follow(ctx, kube.Query{Resource: res, Namespace: namespace, Detail: kube.Verbatim}, loggedSink{cache, f.log})
+		})
+	}
+	return func() { cancel(); running.Wait() }
+}
+
+type loggedSink struct {
+	*kube.Cache[*kube.Object]
+	log logr.Logger
+}
+
+func (s loggedSink) Broken(err error) {
+	s.Cache.Broken(err)
+	s.log.Error(err, "Cannot follow policies; they act on nothing until this passes")
+}
+
+// Wait returns once each first list has succeeded or failed, or ctx has ended.
+func (f *Follower) Wait(ctx context.Context) {
+	select {
+	case <-f.looked:
+	case <-ctx.Done():
+		return
+	}
+	for _, cache := range f.snapshot() {
+		_ = cache.Wait(ctx) // Get reports the error to whoever it concerns
+	}
+}
+
+func (f *Follower) snapshot() map[string]*kube.Cache[*kube.Object] {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.caches
+}
+
+// ErrNotFollowed means that a policy is another shard's, or that its kind is not installed.
+var ErrNotFollowed = errors.New("the policy is not followed by this controller")
+
+// Get returns a policy as last seen, or nil. With an error, that may be out of date.
+func (f *Follower) Get(key string) (*kube.Object, error) {
+	caches := f.snapshot()
+	namespace, _ := kube.SplitKey(key)
+	cache := caches[""]
+	if cache == nil {
+		if cache = caches[namespace]; cache == nil {
+			return nil, ErrNotFollowed
+		}
+	}
+	o, _, err := cache.Get(key)
+	return o, err
+}
+
+// All returns the policies as last seen.
+func (f *Follower) All() (all []*kube.Object) {
+	for _, cache := range f.snapshot() {
+		items, _ := cache.All()
+		for _, o := range items {
+			all = append(all, o)
+		}
+	}
+	return all
+}

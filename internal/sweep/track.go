@@ -1,0 +1,257 @@
+package sweep
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+)
+
+// maxInbox is how many changed objects a track holds while it is behind. Beyond
+// that it holds only their keys, and reads them again.
+const maxInbox = 1024
+
+// track is one rule's dealings with one kind: its watches, timers and waits.
+type track struct {
+	plan
+	runner  *Runner
+	kind    string
+	needs   rule.Needs
+	waits   *waits
+	started time.Time
+	ready   chan struct{} // nudged when the inbox or the earliest timer changes
+	close   func()
+
+	mu     sync.Mutex // guards the rest; taken after Runner.mu
+	timers timers
+	inbox  map[string]change
+	feeds  []*feed
+}
+
+// change is an object's latest watch event. With neither field set, the object must be read.
+type change struct {
+	object  *kube.Object
+	dropped bool
+}
+
+func (r *Runner) newTrack(p plan) *track {
+	t := &track{
+		plan: p, runner: r, kind: p.resource.String(), needs: r.rule.Needs(p.resource), started: time.Now(), ready: make(chan struct{}, 1),
+		waits: &waits{rule: r.rule, signer: r.engine.signer, dryRun: r.dryRun, byKey: map[string]*wait{}},
+	}
+	for range p.watches {
+		t.feeds = append(t.feeds, &feed{track: t, opening: true})
+	}
+	return t
+}
+
+func (t *track) open(ctx context.Context) {
+	t.runner.job.Metrics.Covers(t.kind)
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { t.dispatch(ctx, &running) })
+	var unsubscribe []func()
+	for i, q := range t.watches {
+		unsubscribe = append(unsubscribe, t.runner.engine.hub.Subscribe(q, t.feeds[i]))
+	}
+	t.close = func() {
+		cancel()
+		for _, stop := range unsubscribe {
+			stop()
+		}
+		running.Wait()
+	}
+}
+
+// dispatch judges changed objects, and hands those whose time has come to workers.
+func (t *track) dispatch(ctx context.Context, running *sync.WaitGroup) {
+	r := t.runner
+	sleep := time.NewTimer(maxSleep)
+	defer sleep.Stop()
+	for ctx.Err() == nil {
+		t.mu.Lock()
+		inbox := t.inbox
+		t.inbox = nil
+		t.mu.Unlock()
+		for key, c := range inbox {
+			t.changed(ctx, key, c)
+		}
+
+		t.mu.Lock()
+		key, at, ok := t.timers.next()
+		t.mu.Unlock()
+		var slot chan struct{} // nil, and so never ready, unless a timer is due
+		wait := maxSleep
+		if ok && at.After(time.Now()) {
+			wait = min(wait, time.Until(at))
+		} else if ok {
+			slot = r.slots
+		}
+		sleep.Reset(wait)
+		select {
+		case slot <- struct{}{}:
+			t.cancel(key)
+			running.Go(func() {
+				defer func() { <-r.slots }()
+				r.settle(ctx, t, key)
+			})
+		case <-t.ready:
+		case <-sleep.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// changed turns a watch event into a timer, or into none.
+func (t *track) changed(ctx context.Context, key string, c change) {
+	r, now := t.runner, time.Now()
+	if c.object == nil {
+		// An object that only left a field selector still has its mark to lose.
+		if !c.dropped || t.waits.has(key) {
+			t.schedule(key, now, (*timers).set)
+		} else {
+			t.cancel(key)
+			r.note(t, key, gone)
+		}
+		return
+	}
+	if r.rule.Retain != nil {
+		// One object's change can make another due.
+		r.passSoon()
+		return
+	}
+	f := r.judge.One(ctx, c.object)
+	var todo chore
+	f.Verdict, todo = t.waits.apply(f, now)
+	switch {
+	case todo != noChore || f.Verdict.IsDue(now):
+		t.schedule(key, now, (*timers).set)
+		return
+	case f.Verdict.State == rule.Due:
+		t.schedule(key, f.Verdict.At, (*timers).set)
+	default:
+		t.cancel(key)
+	}
+	r.observe(ctx, t, f.Candidate)
+}
+
+func (t *track) schedule(key string, at time.Time, how func(*timers, string, time.Time)) {
+	t.mu.Lock()
+	how(&t.timers, key, at)
+	first, _, _ := t.timers.next()
+	t.mu.Unlock()
+	if first == key {
+		nudge(t.ready)
+	}
+}
+
+func (t *track) withTimers(use func(*timers)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	use(&t.timers)
+}
+
+func (t *track) cancel(key string) { t.withTimers(func(ts *timers) { ts.remove(key) }) }
+
+func (t *track) queued() (n int) {
+	t.withTimers(func(ts *timers) { n = len(ts.heap) })
+	return n
+}
+
+func (t *track) opening() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, f := range t.feeds {
+		if f.opening {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *track) watchError() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, f := range t.feeds {
+		if f.err != nil {
+			return f.err
+		}
+	}
+	return nil
+}
+
+// feed is a track's subscription to one watch. It only files events: the watch
+// is shared, and one rule's costly expression must not slow another's.
+type feed struct {
+	track *track
+	// Guarded by track.mu.
+	opening bool
+	err     error
+}
+
+func (f *feed) Put(o *kube.Object) {
+	t := f.track
+	r := t.runner
+	if r.job.seen != nil {
+		r.job.seen(o)
+	}
+	if t.concerns(o) {
+		t.file(o.Key(), change{object: o})
+	}
+}
+
+func (f *feed) Drop(o *kube.Object) {
+	if f.track.concerns(o) {
+		f.track.file(o.Key(), change{dropped: true})
+	}
+}
+
+func (f *feed) Synced() {
+	f.setState(nil)
+	f.track.runner.update(func() { f.track.runner.wantPass = true })
+}
+
+func (f *feed) Broken(err error) {
+	f.setState(err)
+	f.track.runner.log.V(1).Info("Watch is down", "kind", f.track.kind, "error", err.Error())
+	nudge(f.track.runner.wake)
+}
+
+func (f *feed) setState(err error) {
+	f.track.mu.Lock()
+	defer f.track.mu.Unlock()
+	f.opening, f.err = false, err
+}
+
+// concerns reports whether the object is in the target, or may have just left it.
+func (t *track) concerns(o *kube.Object) bool {
+	r := t.runner
+	if confined := r.rule.Source.Namespace; confined != "" && o.Namespace != confined {
+		return false
+	}
+	if r.rule.Target.MatchOwn(o) {
+		return true
+	}
+	key := o.Key()
+	t.mu.Lock()
+	_, filed := t.inbox[key]
+	known := filed || t.timers.byKey[key] != nil
+	t.mu.Unlock()
+	return known || r.hasStanding(t, key) || r.rule.For > 0 && o.Annotations[v1.MarkPendingPrefix+string(r.rule.Source.UID)] != ""
+}
+
+func (t *track) file(key string, c change) {
+	t.mu.Lock()
+	if t.inbox == nil {
+		t.inbox = map[string]change{}
+	}
+	if len(t.inbox) >= maxInbox {
+		c.object = nil
+	}
+	t.inbox[key] = c
+	t.mu.Unlock()
+	nudge(t.ready)
+}

@@ -1,0 +1,161 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+// Namespace is where the chart is installed.
+const Namespace = "winnow-system"
+
+// Options vary an Env. The zero value is the chart with no values set.
+type Options struct {
+	Plane PlaneOptions
+	// Values is the YAML of a values file.
+	Values string
+	// ControllerArgs are added to the Deployment's, and win over them.
+	ControllerArgs []string
+	// NoController leaves the controller to be started by the caller.
+	NoController bool
+}
+
+// Env is a control plane with Winnow installed and running.
+type Env struct {
+	*ControlPlane
+	// Controller is nil with Options.NoController.
+	Controller *Server
+
+	mu      sync.Mutex
+	servers []*Server
+}
+
+// Server is a running Winnow binary.
+type Server struct {
+	*Process
+	// MetricsURL, ProbeURL and PprofURL have no path.
+	MetricsURL, ProbeURL, PprofURL string
+}
+
+// Start brings up a control plane, installs the chart, and runs its servers.
+func Start(ctx context.Context, options Options) (*Env, error) {
+	plane, err := StartControlPlane(ctx, options.Plane)
+	if err != nil {
+		return nil, err
+	}
+	e := &Env{ControlPlane: plane}
+	if err := e.start(ctx, options); err != nil {
+		e.Stop()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Env) start(ctx context.Context, options Options) (err error) {
+	if err := e.Install(ctx, options.Values); err != nil {
+		return err
+	}
+	if !options.NoController {
+		e.Controller, err = e.StartController(ctx, options.ControllerArgs...)
+	}
+	return err
+}
+
+// Stop ends every process that the Env started.
+func (e *Env) Stop() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, s := range e.servers {
+		s.Kill()
+	}
+	e.ControlPlane.Stop()
+}
+
+// Install installs or upgrades the chart, and waits until its kinds are served.
+func (c *ControlPlane) Install(ctx context.Context, values string) error {
+	file := filepath.Join(c.Dir, "values.yaml")
+	if err := os.WriteFile(file, []byte(values), 0o600); err != nil {
+		return err
+	}
+	if _, err := c.Helm(ctx, "upgrade", "--install", "winnow", Path("charts", "winnow"), "--namespace", Namespace, "--create-namespace", "--values", file); err != nil {
+		return err
+	}
+	return Until(ctx, func() error {
+		return c.Client.Discovery().RESTClient().Get().AbsPath("/apis/winnow.dev/v1/sweeppolicies").Do(ctx).Error()
+	})
+}
+
+// ServiceAccount returns a config with a token of a ServiceAccount.
+func (c *ControlPlane) ServiceAccount(ctx context.Context, namespace, name string) (*rest.Config, error) {
+	token, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(7 * 24 * 3600))},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	config := rest.CopyConfig(c.Config)
+	config.BearerToken = token.Status.Token
+	return config, nil
+}
+
+// StartController runs one more controller, and returns once it is ready.
+func (e *Env) StartController(ctx context.Context, args ...string) (*Server, error) {
+	return e.StartServer(ctx, "controller", args...)
+}
+
+// StartServer runs a binary as its Deployment would, with more arguments that
+// win over the Deployment's, and returns once it is ready.
+func (e *Env) StartServer(ctx context.Context, name string, args ...string) (*Server, error) {
+	s, err := e.Launch(ctx, name, args...)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.AwaitReady(ctx)
+}
+
+// Launch is StartServer without the wait.
+func (e *Env) Launch(ctx context.Context, name string, args ...string) (*Server, error) {
+	deployment, err := e.Client.AppsV1().Deployments(Namespace).Get(ctx, "winnow-"+name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	pod := deployment.Spec.Template.Spec
+	config, err := e.ServiceAccount(ctx, Namespace, pod.ServiceAccountName)
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := e.WriteKubeconfig(config)
+	if err != nil {
+		return nil, err
+	}
+	var env []string
+	for _, v := range pod.Containers[0].Env {
+		if v.ValueFrom == nil {
+			env = append(env, v.Name+"="+v.Value)
+		}
+	}
+	metrics, probes, pprof := Loopback(FreePort()), Loopback(FreePort()), Loopback(FreePort())
+	p, err := StartProcess(e.Dir, Path("bin", name), env, slices.Concat(pod.Containers[0].Args, []string{
+		"--kubeconfig=" + kubeconfig, "--metrics-bind-address=" + metrics, "--health-probe-bind-address=" + probes, "--pprof-bind-address=" + pprof,
+	}, args)...)
+	if err != nil {
+		return nil, fmt.Errorf("starting the %s: %w", name, err)
+	}
+	s := &Server{Process: p, MetricsURL: "http://" + metrics, ProbeURL: "http://" + probes, PprofURL: "http://" + pprof}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.servers = append(e.servers, s)
+	return s, nil
+}
+
+// AwaitReady waits for /readyz.
+func (s *Server) AwaitReady(ctx context.Context) error {
+	return s.Await(ctx, func() error { _, err := HTTPGet(ctx, s.ProbeURL+"/readyz"); return err })
+}
