@@ -1,40 +1,218 @@
 image:
+  # -- Where you pushed the image. No registry publishes it.
   repository: winnow
-  # -- Defaults to the chart's appVersion.
+  # -- Defaults to the chart's `appVersion`.
   tag: ""
+  # -- A `sha256:` digest, which wins over the tag.
+  digest: ""
+  # -- When the kubelet pulls the image.
   pullPolicy: IfNotPresent
+
+# -- Secrets to pull the image with, as `{name}`.
+imagePullSecrets: []
+
+# -- More labels on every object.
+commonLabels: {}
 
 # -- Namespaces that Winnow never touches, besides its own.
 protectedNamespaces: [kube-system, kube-public, kube-node-lease]
 
-controller:
-  replicas: 1
-  # -- More flags, such as --max-deletes-per-second=100.
-  extraArgs: []
-
 rbac:
-  # -- Let the controller delete Namespaces, and list what they hold.
+  # -- Let the controller delete Namespaces, and list what they hold, Secrets included.
   namespaces: false
   # -- Let the controller clean every kind.
   allResources: false
-  # -- More kinds to clean, as {apiGroups, resources}.
+  # -- More kinds to clean, as `{apiGroups, resources}`. Add `verbs` for a kind that is only read.
   extraResources: []
+  # -- Let holders of `admin` and `edit` write SweepPolicies, and holders of `view` read them.
+  aggregateToUserRoles: true
+
+controller:
+  # -- One leads, and the others stand by.
+  replicas: 1
+  # -- Report what would go, and write to no target.
+  dryRun: false
+  limits:
+    # -- Most removals a second, of all rules together. 0 is no limit.
+    deletesPerSecond: 400
+    # -- Most concurrent removals of one rule.
+    workers: 16
+    # -- Cap on the compressed size of all backups.
+    backupMiB: 100
+  # -- Work only in these namespaces, with Roles in place of ClusterRoles. Cluster-scoped policies then do not run.
+  watchNamespaces: []
+  # -- More controllers, as `{name, namespaces}`. Needs `watchNamespaces`, and no namespace may be listed twice.
+  shards: []
+  # -- More flags. They win over those that other values set.
+  extraArgs: []
+  # -- More environment variables, such as `OTEL_*`.
+  extraEnv: []
+  # -- More volumes.
+  extraVolumes: []
+  # -- More volume mounts.
+  extraVolumeMounts: []
+  # -- Requests and limits. The Go heap adapts to the memory limit.
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}
+  # -- More labels on the Pods.
+  podLabels: {}
+  # -- Annotations on the Pods.
+  podAnnotations: {}
+  # -- The Pods' PriorityClass.
+  priorityClassName: ""
+  # -- Nodes to run on.
+  nodeSelector: {kubernetes.io/os: linux}
+  # -- Taints to tolerate.
+  tolerations: []
+  # -- Affinity rules.
+  affinity: {}
+  # -- How replicas are spread. An entry with no `labelSelector` selects the Deployment's Pods.
+  topologySpreadConstraints:
+    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}
+    - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}
 
 webhook:
+  # -- Two, so that a drain or an upgrade leaves one serving.
   replicas: 2
+  # -- The port that the Pods listen on. The control plane must be able to reach it.
   port: 9443
   service:
+    # -- The port of the Service.
     port: 443
+  # -- How long the API server waits for an answer.
   timeoutSeconds: 10
+  # -- Listen on the node, for a control plane that cannot reach Pod addresses. Needs the privileged Pod Security level.
+  hostNetwork: false
+  # -- A Secret with your own `tls.crt` and `tls.key`. The controller then issues no certificate.
+  existingSecret: ""
+  # -- The PEM certificates that vouch for `existingSecret`. Leave it empty if something else injects them.
+  caBundle: ""
+  podDisruptionBudget:
+    # -- Make a PodDisruptionBudget if there is more than one replica.
+    enabled: true
+    # -- A count or a percentage.
+    maxUnavailable: 1
+  # -- More flags. They win over those that other values set.
   extraArgs: []
+  # -- More environment variables, such as `OTEL_*`.
+  extraEnv: []
+  # -- More volumes.
+  extraVolumes: []
+  # -- More volume mounts.
+  extraVolumeMounts: []
+  # -- Requests and limits. The Go heap adapts to the memory limit.
+  resources:
+    requests: {cpu: 25m, memory: 48Mi}
+    limits: {memory: 256Mi}
+  # -- More labels on the Pods.
+  podLabels: {}
+  # -- Annotations on the Pods.
+  podAnnotations: {}
+  # -- The Pods' PriorityClass.
+  priorityClassName: ""
+  # -- Nodes to run on.
+  nodeSelector: {kubernetes.io/os: linux}
+  # -- Taints to tolerate.
+  tolerations: []
+  # -- Affinity rules.
+  affinity: {}
+  # -- How replicas are spread. An entry with no `labelSelector` selects the Deployment's Pods.
+  topologySpreadConstraints:
+    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}
+    - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}
 
-# -- Other tools whose inputs Winnow runs: kyverno, janitor, ttl-controller.
+certManager:
+  # -- Have cert-manager issue the webhook's certificate, in place of the controller.
+  enabled: false
+  # -- An issuer that sets `ca.crt`, as `{name, kind, group}`. By default the chart makes a CA of its own.
+  issuerRef: {}
+  # -- The lifetime of the serving certificate.
+  duration: 2160h0m0s
+
+# -- For the Pods of both servers. On OpenShift, set `runAsUser` and `runAsGroup` to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+# -- For the containers of both servers.
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+probes:
+  # -- The port of `/healthz` and `/readyz`.
+  port: 8081
+
+log:
+  # -- `text` or `json`.
+  format: text
+  # -- 1 adds each pass and watch, 2 each object that stays, 6 each API request.
+  verbosity: 0
+
+telemetry:
+  metrics:
+    # -- `prometheus`, `otlp` or `none`.
+    exporter: prometheus
+    # -- The port of `/metrics`.
+    port: 8000
+  # -- Send traces over OTLP.
+  tracing: false
+  otlp:
+    # -- The collector's gRPC `host:port`.
+    endpoint: ""
+    # -- A Secret in Winnow's namespace whose `ca.crt` vouches for the collector.
+    caSecret: ""
+
+monitoring:
+  serviceMonitor:
+    # -- Make a ServiceMonitor, for the Prometheus Operator.
+    enabled: false
+    # -- Labels by which your Prometheus selects it.
+    labels: {}
+    # -- How often to scrape.
+    interval: 30s
+  alerts:
+    # -- Make a PrometheusRule with the alerts of `files/alerts.yaml`.
+    enabled: false
+    # -- Labels by which your Prometheus selects it.
+    labels: {}
+    # -- Names of alerts to leave out.
+    disabled: []
+  dashboard:
+    # -- Make a ConfigMap with the Grafana dashboard of `files/dashboard.json`.
+    enabled: false
+    # -- Labels by which Grafana's sidecar selects it.
+    labels: {grafana_dashboard: "1"}
+    # -- Annotations, such as the folder's.
+    annotations: {}
+    # -- Defaults to Winnow's namespace.
+    namespace: ""
+
+networkPolicy:
+  # -- Admit traffic only to the webhook's port and the metrics port.
+  enabled: false
+  # -- Peers that may call the webhook. Empty is anyone, because no selector matches an API server everywhere.
+  webhookFrom: []
+  # -- Peers that may scrape metrics. Empty is anyone.
+  metricsFrom: []
+  # -- Egress rules. Empty leaves egress open; otherwise allow DNS, the API server, and any collector, hub or store.
+  egress: []
+
+# -- Other tools whose inputs Winnow runs: `kyverno`, `janitor`, `ttl-controller`.
 compat: []
 kyverno: {}
 janitor: {}
 
 multicluster:
+  # -- Export and import Services through a hub.
   enabled: false
+  # -- Install the `multicluster.x-k8s.io` CRDs.
   installCRDs: true
+  # -- This cluster's name among the members.
   clusterName: ""
+  # -- A Secret in Winnow's namespace that holds the hub's kubeconfig.
   hubKubeconfigSecret: ""

@@ -1,31 +1,61 @@
+{{- $pod := dict "root" . "component" "controller" }}
+{{- $main := dict "name" "" "namespaces" .Values.controller.watchNamespaces }}
+{{- range $shard := prepend .Values.controller.shards $main }}
+{{- with $ }}
+{{- $selector := printf "%s\nwinnow.dev/shard: %q" (include "winnow.selector" "controller") ($shard.name | default "main") }}
+{{- $mounts := print (include "winnow.compat.volumeMounts" .) "\n" (ternary "" (include "winnow.multicluster.volumeMounts" .) (ne $shard.name "")) | fromYamlArray | concat .Values.controller.extraVolumeMounts }}
+{{- $volumes := print (include "winnow.compat.volumes" .) "\n" (ternary "" (include "winnow.multicluster.volumes" .) (ne $shard.name "")) | fromYamlArray | concat .Values.controller.extraVolumes }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: winnow-controller
+  name: winnow-controller{{ with $shard.name }}-{{ . }}{{ end }}
   namespace: {{ .Release.Namespace }}
-  labels: {{- include "winnow.labels" . | nindent 4 }}
+  labels:
+    {{- include "winnow.labels" . | nindent 4 }}
+    app.kubernetes.io/component: controller
 spec:
   replicas: {{ .Values.controller.replicas }}
+  revisionHistoryLimit: 3
   selector:
-    matchLabels:
-      app.kubernetes.io/name: winnow
-      app.kubernetes.io/component: controller
+    matchLabels: {{- $selector | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "winnow.labels" . | nindent 8 }}
-        app.kubernetes.io/component: controller
+      labels: {{- merge (fromYaml $selector) (include "winnow.labels" . | fromYaml) .Values.controller.podLabels | toYaml | nindent 8 }}
+      {{- include "winnow.podAnnotations" (merge (dict "annotations" (include "winnow.compat.podAnnotations" .)) $pod) | nindent 6 }}
     spec:
-      serviceAccountName: winnow-controller
+      {{- include "winnow.podSpec" (merge (dict "selector" $selector) $pod) | nindent 6 }}
       containers:
         - name: controller
-          image: {{ include "winnow.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [/controller]
+          {{- include "winnow.container" $pod | nindent 10 }}
           args:
             {{- include "winnow.args" . | nindent 12 }}
+            {{- with .Values.controller.limits }}
+            - --max-deletes-per-second={{ .deletesPerSecond }}
+            - --workers={{ .workers }}
+            - --backup-max-bytes={{ mul .backupMiB 1024 1024 }}
+            {{- end }}
+            {{- if .Values.controller.dryRun }}
+            - --dry-run
+            {{- end }}
+            {{- with $shard.namespaces }}
+            - --watch-namespaces={{ join "," . }}
+            {{- end }}
+            {{- if or $shard.name (not (include "winnow.manageCerts" .)) }}
+            - --manage-certs=false
+            {{- end }}
             {{- include "winnow.compat.controllerArgs" . | nindent 12 }}
+            {{- if not $shard.name }}
             {{- include "winnow.multicluster.args" . | nindent 12 }}
+            {{- end }}
             {{- range .Values.controller.extraArgs }}
             - {{ . | quote }}
             {{- end }}
+          {{- with $mounts }}
+          volumeMounts: {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes: {{- toYaml . | nindent 8 }}
+      {{- end }}
+{{- end }}
+{{- end }}
