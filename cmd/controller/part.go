@@ -26,6 +26,6 @@ type leader struct {
 	survey  *kube.Survey
 	metrics *metrics.Rules
 	dryRun  bool
-	// leading, if set, returns an error when the Lease may have been lost.
+	// leading returns an error when the Lease may have been lost.
 	leading func() error
 }

@@ -33,7 +33,7 @@ func (c *controller) Run(ctx context.Context, a *app.App) error {
 	}
 	// Readiness waits for no target kind and no webhook: either could be down for good.
 	a.Probes.SetReady(func() error { return nil })
-	return c.work(ctx, a, client, survey, nil)
+	return c.work(ctx, a, client, survey, func() error { return nil })
 }
 
 // work is all that only the leader does.
