@@ -15,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/pkg/metrics"
@@ -87,7 +86,7 @@ func (m *Manager) Run(ctx context.Context) {
 	)
 	defer watches.Wait()
 	follow := func(resource *kube.Resource, namespace, name string) {
-		query := kube.Query{Resource: resource, Namespace: namespace, Fields: fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()}
+		query := kube.Query{Resource: resource, Namespace: namespace}.Named(name)
 		sink := kube.NewCache(func(*kube.Object) struct{} { return struct{}{} }, func(string) { changed.Fire() })
 		watches.Go(func() { m.Client.Follow(ctx, query, sink) })
 	}
