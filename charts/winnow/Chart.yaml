@@ -5,3 +5,6 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.34.0-0"
+keywords: [cleanup, ttl, garbage-collection, admission-webhook]
+annotations:
+  artifacthub.io/license: Apache-2.0

@@ -162,7 +162,7 @@ telemetry:
   # -- Send traces over OTLP.
   tracing: false
   otlp:
-    # -- The collector's gRPC `host:port`.
+    # -- The collector's gRPC address, as `host:port` or a URL.
     endpoint: ""
     # -- A Secret in Winnow's namespace whose `ca.crt` vouches for the collector.
     caSecret: ""
@@ -204,7 +204,9 @@ networkPolicy:
 
 # -- Other tools whose inputs Winnow runs: `kyverno`, `janitor`, `ttl-controller`.
 compat: []
+# -- Settings for `compat: [kyverno]`.
 kyverno: {}
+# -- Settings for `compat: [janitor]`.
 janitor: {}
 
 multicluster:

@@ -59,3 +59,38 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* The namespaces of all shards, as a YAML list. It is empty if the controller covers the cluster. */}}
+{{- define "winnow.shardNamespaces" -}}
+{{- $all := .Values.controller.watchNamespaces }}
+{{- range .Values.controller.shards }}
+{{- $all = concat $all .namespaces }}
+{{- end }}
+{{- toYaml $all }}
+{{- end }}
+
+{{/*
+Gives the controller a ClusterRole: everywhere, or only in the namespaces of its shards.
+Takes a dict of root, the chart's context, and clusterRole, a name.
+*/}}
+{{- define "winnow.bindController" -}}
+{{- range $namespace := include "winnow.shardNamespaces" .root | fromYamlArray | default (list "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if $namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ $.clusterRole }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "winnow.labels" $.root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $.clusterRole }}
+subjects:
+  - kind: ServiceAccount
+    name: winnow-controller
+    namespace: {{ $.root.Release.Namespace }}
+{{- end }}
+{{- end }}

@@ -43,6 +43,8 @@ spec:
             {{- end }}
             {{- if or $shard.name (not (include "winnow.manageCerts" .)) }}
             - --manage-certs=false
+            {{- else if $shard.namespaces }}
+            - --manage-certs=true
             {{- end }}
             {{- include "winnow.compat.controllerArgs" . | nindent 12 }}
             {{- if not $shard.name }}

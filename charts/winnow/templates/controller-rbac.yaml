@@ -20,6 +20,7 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # For namespace selectors, and for orphans of Nodes.
   - apiGroups: [""]
     resources: [namespaces, nodes]
     verbs: [get, list]
@@ -70,20 +71,7 @@ aggregationRule:
     - matchLabels:
         winnow.dev/aggregate-to-controller: "true"
 {{- range list "winnow-controller" "winnow-controller-aggregated" "winnow-referrers" }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ . }}
-  labels: {{- include "winnow.labels" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ . }}
-subjects:
-  - kind: ServiceAccount
-    name: winnow-controller
-    namespace: {{ $.Release.Namespace }}
+{{ include "winnow.bindController" (dict "root" $ "clusterRole" .) }}
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,0 +1,35 @@
+# One image holds both servers. It needs no base: the binaries are static, and carry their own zone data.
+ARG GO_IMAGE=golang:1.26
+
+# `make image` builds the binaries on the host and sets this to "prebuilt", so that it pulls nothing.
+ARG BINARIES=compiled
+
+FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS compiled
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+ARG VERSION
+RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath \
+      -ldflags "-s -w -X github.com/winnow-dev/winnow/internal/version.release=${VERSION:+v$VERSION}" \
+      -o /out/ ./cmd/controller ./cmd/webhook \
+    && cp LICENSE /etc/ssl/certs/ca-certificates.crt /out/
+
+FROM scratch AS prebuilt
+ARG TARGETARCH
+COPY dist/image/$TARGETARCH/ /out/
+
+FROM ${BINARIES} AS binaries
+
+FROM scratch
+ARG VERSION
+LABEL org.opencontainers.image.title="Winnow" \
+      org.opencontainers.image.description="Removes what a Kubernetes cluster no longer needs, and guards what it must keep." \
+      org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.version="$VERSION"
+# Public roots, for a collector, hub or store with a public certificate.
+COPY --from=binaries /out/ca-certificates.crt /etc/ssl/certs/
+COPY --from=binaries /out/controller /out/webhook /out/LICENSE /
+USER 65532:65532
+CMD ["/controller"]

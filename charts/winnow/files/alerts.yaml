@@ -1,0 +1,70 @@
+# A Prometheus rule file. It expects the jobs winnow-controller and winnow-webhook.
+groups:
+  - name: winnow
+    rules:
+      - alert: WinnowControllerDown
+        expr: absent(winnow_leader{job="winnow-controller"} == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No Winnow controller is working.
+          description: Nothing is removed, and the webhook's certificate is not renewed. Check the controller's Pods and its Lease.
+
+      - alert: WinnowWebhookDown
+        # A replica that is up serves nothing until it has a certificate.
+        expr: absent(winnow_certificate_expiry_timestamp_seconds{job="winnow-webhook", certificate="serving"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Winnow webhook replica is serving.
+          description: The API server refuses writes to policies, changes to expiry marks and deletes of protected objects. Check the webhook's Pods and its Secret.
+
+      - alert: WinnowCertificateExpiring
+        expr: min by (certificate) (winnow_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate of Winnow's webhook has not been renewed.
+          description: The {{ $labels.certificate }} certificate has less than a week left. Check whatever issues it, which is the controller by default.
+
+      - alert: WinnowPolicyNotReady
+        expr: min by (source, policy) (winnow_policy_ready{source!="ExpiryMark"}) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A Winnow policy is not doing all that it should.
+          description: '{{ $labels.source }} {{ $labels.policy }} is halted, invalid or lacks a right. Its Ready condition says which, and the fix.'
+
+      - alert: WinnowRemovalsFailing
+        expr: sum by (source, policy, kind) (increase(winnow_failures_total[15m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server keeps refusing Winnow's removals.
+          description: '{{ $labels.source }} {{ $labels.policy }} cannot remove objects of kind {{ $labels.kind }}. The controller logs each refusal as "Cannot remove".'
+
+      - alert: WinnowVerdictsUnknown
+        expr: sum by (source, policy, kind) (increase(winnow_unknowns_total[30m])) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Winnow keeps objects that it cannot judge.
+          description: '{{ $labels.source }} {{ $labels.policy }} cannot judge some objects of kind {{ $labels.kind }}. A policy lists examples in status.lastRun.samples.'
+
+      - alert: WinnowAPIErrors
+        expr: |
+          sum by (job) (rate(winnow_api_requests_total{code=~"error|429|5.."}[10m]))
+            / sum by (job) (rate(winnow_api_requests_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Many of Winnow's API requests fail.
+          description: Over a tenth of the requests of {{ $labels.job }} are throttled, fail or get no answer. Removals are delayed.
+
+      - alert: WinnowAdmissionSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(winnow_admission_duration_seconds_bucket[10m]))) > 2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Winnow's webhook answers slowly.
+          description: One request in a hundred takes over two seconds. Those that pass webhook.timeoutSeconds may be refused.
