@@ -204,10 +204,42 @@ networkPolicy:
 
 # -- Other tools whose inputs Winnow runs: `kyverno`, `janitor`, `ttl-controller`.
 compat: []
-# -- Settings for `compat: [kyverno]`.
-kyverno: {}
-# -- Settings for `compat: [janitor]`.
-janitor: {}
+
+kyverno:
+  # -- Kyverno's ConfigMap, as `namespace/name`. Its `resourceFilters` shield objects from Kyverno's policies. Empty reads none.
+  configMap: kyverno/kyverno
+  # -- More filters, each as `[kind,namespace,name]`. Copy them here before Kyverno is uninstalled.
+  resourceFilters: []
+  # -- Spare objects labelled `app.kubernetes.io/managed-by=kyverno`.
+  protectManagedResources: false
+  # -- The IANA zone of schedules.
+  timeZone: UTC
+  # -- URL prefixes that service calls and CEL's `http` may reach. With none, such policies are refused.
+  allowedURLs: []
+  # -- The name of Kyverno's Helm release, which the ClusterRoles of its cleanup controller are labelled with.
+  releaseName: kyverno
+
+janitor:
+  # -- The rules of kube-janitor's rules file, as `{id, resources, jmespath, ttl}`.
+  rules: []
+  # -- Plural names, or `all`.
+  includeResources: [all]
+  # -- Plural names. Exclusion wins.
+  excludeResources: [events, controllerrevisions]
+  # -- Namespace names, or `all`.
+  includeNamespaces: [all]
+  # -- Namespace names. Exclusion wins.
+  excludeNamespaces: [kube-system]
+  # -- Also clean cluster-scoped kinds other than Namespace.
+  includeClusterResources: false
+  # -- An annotation whose time restarts an object's TTL.
+  deploymentTimeAnnotation: ""
+  # -- Give notice this many seconds before a deadline. 0 gives none.
+  deleteNotification: 0
+
+ttlController:
+  # -- Plural names of the only kinds to clean, as in `API_RESOURCES_TO_WATCH`. Empty means all.
+  resources: []
 
 multicluster:
   # -- Export and import Services through a hub.

@@ -13,7 +13,7 @@ metadata:
 rules:
   - apiGroups: [winnow.dev]
     resources: [sweeppolicies, clustersweeppolicies]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [winnow.dev]
     resources: [sweeppolicies/status, clustersweeppolicies/status]
     verbs: [patch]
