@@ -20,6 +20,7 @@ type controller struct {
 	workers         int
 	dryRun          bool
 	backupMaxBytes  int64
+	election        app.ElectionOptions
 
 	certs        certsPart
 	compat       compatPart
@@ -37,6 +38,7 @@ func (c *controller) AddFlags(fs *pflag.FlagSet) {
 	fs.IntVar(&c.workers, "workers", 16, "most concurrent removals of one rule")
 	fs.BoolVar(&c.dryRun, "dry-run", false, "report what would go, and write to no target")
 	fs.Int64Var(&c.backupMaxBytes, "backup-max-bytes", trash.DefaultLimit, "cap on the compressed size of all backups")
+	c.election.AddFlags(fs)
 	for _, p := range c.parts() {
 		p.addFlags(fs)
 	}
@@ -50,6 +52,7 @@ func (c *controller) Validate(*app.Options) error {
 	}
 	return errors.Join(
 		errors.Join(errs...),
+		c.election.Validate(),
 		app.CheckNamespaces("watch-namespaces", c.watchNamespaces...),
 		app.Check(c.maxDeletes >= 0, "max-deletes-per-second", c.maxDeletes, "a number of 0 or more"),
 		app.Check(c.pageLimit >= 1, "page-limit", c.pageLimit, "a number of 1 or more"),

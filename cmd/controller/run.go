@@ -2,6 +2,9 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,6 +26,11 @@ const (
 )
 
 func (c *controller) Run(ctx context.Context, a *app.App) error {
+	election, err := c.election.NewElection(a, leaseName(c.watchNamespaces))
+	if err != nil {
+		return err
+	}
+	a.Config = election.Fence(a.Config)
 	client, err := kube.NewClient(a.Config, c.pageLimit)
 	if err != nil {
 		return err
@@ -31,9 +39,26 @@ func (c *controller) Run(ctx context.Context, a *app.App) error {
 	if err := survey.Start(ctx); err != nil {
 		return err
 	}
-	// Readiness waits for no target kind and no webhook: either could be down for good.
-	a.Probes.SetReady(func() error { return nil })
-	return c.work(ctx, a, client, survey, func() error { return nil })
+	// Readiness waits for no target kind and no webhook: either could be down for
+	// good. A standby is ready, or a rolling update would never end.
+	a.Probes.SetReady(election.Ready)
+	return election.Run(ctx, func(ctx context.Context) error {
+		// A standby's survey may be days old.
+		if err := survey.Start(ctx); err != nil {
+			return err
+		}
+		return c.work(ctx, a, client, survey, election.Leading)
+	})
+}
+
+// leaseName is the same for every replica of a shard, given its sorted namespaces.
+func leaseName(namespaces []string) string {
+	const name = "winnow-controller"
+	if len(namespaces) == 0 {
+		return name
+	}
+	sum := sha256.Sum256([]byte(strings.Join(namespaces, ",")))
+	return fmt.Sprintf("%s-%x", name, sum[:5])
 }
 
 // work is all that only the leader does.
@@ -59,6 +84,7 @@ func (c *controller) work(ctx context.Context, a *app.App, client *kube.Client, 
 	})
 
 	group, ctx := errgroup.WithContext(ctx)
+	ruleMetrics.KeepCountsAfter(ctx.Done())
 	group.Go(func() error { survey.Run(ctx); return nil })
 	group.Go(func() error { bin.Run(ctx); return nil })
 	group.Go(func() error { policy.NewController(engine, append(formats, policy.Native{})...).Run(ctx); return nil })

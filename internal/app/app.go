@@ -17,7 +17,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/winnow-dev/winnow/internal/version"
-	"github.com/winnow-dev/winnow/pkg/metrics"
 )
 
 // Exit codes.
@@ -51,6 +50,7 @@ type App struct {
 func Main(name string, server Server) int {
 	var options Options
 	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	flags.SetOutput(os.Stdout) // only --help writes there
 	options.addFlags(flags)
 	server.AddFlags(flags)
 	err := parse(flags, os.Args[1:], os.LookupEnv)
@@ -70,6 +70,7 @@ func Main(name string, server Server) int {
 	}
 
 	log := newLogger(os.Stderr, options.logFormat, options.verbosity)
+	captureLogs(log, options.verbosity)
 	ctx, stop := signal.NotifyContext(logr.NewContext(context.Background(), log), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// A second signal ends the process at once.
@@ -84,9 +85,12 @@ func Main(name string, server Server) int {
 	return 0
 }
 
-func run(ctx context.Context, name string, server Server, a *App) error {
+func run(ctx context.Context, name string, server Server, a *App) (err error) {
 	setRuntimeLimits(a.Log)
-	provider, err := metrics.NewPrometheus()
+	if a.Config, err = restConfig(name, &a.Options); err != nil {
+		return err
+	}
+	provider, err := a.startTelemetry(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -95,13 +99,9 @@ func run(ctx context.Context, name string, server Server, a *App) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 		defer cancel()
 		if err := provider.Shutdown(ctx); err != nil {
-			a.Log.Error(err, "Cannot flush metrics")
+			a.Log.Error(err, "Cannot flush telemetry")
 		}
 	}()
-	a.Meter = provider.Meter()
-	if a.Config, err = restConfig(name, &a.Options); err != nil {
-		return err
-	}
 	stopServing, err := a.serveEndpoints(provider.Handler())
 	if err != nil {
 		return err

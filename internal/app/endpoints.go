@@ -56,10 +56,13 @@ func profileHandler() http.Handler {
 	return mux
 }
 
-// serveEndpoints starts the plain HTTP listeners.
+// serveEndpoints starts the plain HTTP listeners. Metrics is nil if they are not scraped.
 func (a *App) serveEndpoints(metrics http.Handler) (stop func(), err error) {
-	metricsMux := http.NewServeMux()
-	metricsMux.Handle("GET /metrics", metrics)
+	metricsMux, metricsAddress := http.NewServeMux(), ""
+	if metrics != nil {
+		metricsMux.Handle("GET /metrics", metrics)
+		metricsAddress = a.metricsAddress
+	}
 	var (
 		servers []*http.Server
 		running sync.WaitGroup
@@ -74,7 +77,7 @@ func (a *App) serveEndpoints(metrics http.Handler) (stop func(), err error) {
 		flag, address string
 		handler       http.Handler
 	}{
-		{"metrics-bind-address", a.metricsAddress, metricsMux},
+		{"metrics-bind-address", metricsAddress, metricsMux},
 		{"health-probe-bind-address", a.probeAddress, a.Probes.handler()},
 		{"pprof-bind-address", a.pprofAddress, profileHandler()},
 	} {

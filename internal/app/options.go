@@ -28,6 +28,7 @@ type Options struct {
 	logFormat           string
 	verbosity           int
 	version             bool
+	telemetry           telemetryOptions
 }
 
 func (o *Options) addFlags(fs *pflag.FlagSet) {
@@ -42,8 +43,10 @@ func (o *Options) addFlags(fs *pflag.FlagSet) {
 	fs.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "`address` of /healthz and /readyz; 0 turns them off")
 	fs.StringVar(&o.pprofAddress, "pprof-bind-address", "", "`address` of /debug/pprof; off by default")
 	fs.StringVar(&o.logFormat, "log-format", "text", "`format` of the log: text or json")
-	fs.IntVarP(&o.verbosity, "v", "v", 0, "log `level`: 1 adds each pass and watch, 2 each object that stays, 6 each API request")
-	fs.BoolVar(&o.version, "version", false, "print the version and exit")
+	fs.IntVarP(&o.verbosity, "v", "v", 0, "log `level`: 1 adds each pass and watch, 2 each object that stays, 6 each API request; 7 is the most")
+	fs.BoolVar(&o.version, versionFlag, false, "print the version and exit")
+	o.telemetry.addFlags(fs)
+	addOlderFlags(fs)
 }
 
 // ProtectedNamespaces returns the namespaces that are never touched, Winnow's own among them.
@@ -60,6 +63,7 @@ func (o *Options) validate() error {
 		Check(o.burst >= 1, "kube-api-burst", o.burst, "a number of 1 or more"),
 		Check(o.logFormat == "text" || o.logFormat == "json", "log-format", o.logFormat, "text or json"),
 		Check(o.verbosity >= 0, "v", o.verbosity, "a level of 0 or more"),
+		o.telemetry.validate(),
 	)
 }
 

@@ -35,3 +35,13 @@ func ObserveLeader(meter metric.Meter, leading func() bool) error {
 		}))
 	return err
 }
+
+func observeBuild(meter metric.Meter, version string) error {
+	labels := metric.WithAttributes(attribute.String("version", version))
+	_, err := meter.Int64ObservableGauge("winnow.build.info", metric.WithDescription("Always 1; the label names the release."),
+		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
+			o.Observe(1, labels)
+			return nil
+		}))
+	return err
+}

@@ -17,6 +17,8 @@ type Rules struct {
 
 	mu     sync.Mutex
 	series map[ruleKey]*ruleSeries
+	// stopping closes when rules start to end because the process does.
+	stopping <-chan struct{}
 }
 
 type ruleKey struct{ source, policy string }
@@ -76,6 +78,9 @@ func NewRules(meter metric.Meter) (*Rules, error) {
 				o.ObserveInt64(failed, c.failed, labels)
 				o.ObserveInt64(unknown, c.unknown, labels)
 			}
+			if len(s.holders) == 0 {
+				continue
+			}
 			state, labels := s.state(), metric.WithAttributes(source, policy)
 			o.ObserveInt64(ready, map[bool]int64{true: 1}[state.Ready], labels)
 			o.ObserveInt64(due, state.Due, labels)
@@ -88,6 +93,14 @@ func NewRules(meter metric.Meter) (*Rules, error) {
 		return nil
 	}, deleted, failed, unknown, ready, due, pending, queued, success)
 	return r, errors.Join(append(errs, delayErr, err)...)
+}
+
+// KeepCountsAfter makes the counters of rules that close after stopping has
+// closed stay, so that the export at shutdown has their final values.
+func (r *Rules) KeepCountsAfter(stopping <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopping = stopping
 }
 
 // snapshot copies the series, so that rules are asked for their state with no lock held.
@@ -152,10 +165,18 @@ func (r *Rules) Open(source, policy string, state func() RuleState) *Rule {
 
 // Close ends the rule's series, unless another rule shares them.
 func (r *Rule) Close() {
+	if r == nil {
+		return
+	}
 	r.rules.mu.Lock()
 	defer r.rules.mu.Unlock()
-	if delete(r.series.holders, r); len(r.series.holders) == 0 {
-		delete(r.rules.series, r.key)
+	delete(r.series.holders, r)
+	select {
+	case <-r.rules.stopping:
+	default:
+		if len(r.series.holders) == 0 && r.rules.series[r.key] == r.series {
+			delete(r.rules.series, r.key)
+		}
 	}
 }
 

@@ -1,0 +1,124 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
+)
+
+var errNotLeading = errors.New("this controller does not hold the Lease")
+
+// lease is the elector's lock. It watches what the elector reads and writes, to
+// close two gaps in which client-go lets two leaders work: the elector carries
+// on until its deadline after seeing another holder, and it creates a deleted
+// Lease at once.
+type lease struct {
+	resourcelock.Interface
+	duration, renewDeadline time.Duration
+	// lost closes when the Lease is found in other hands after having been ours.
+	lost chan struct{}
+
+	mu sync.Mutex
+	// renewed is when the last successful renewal was sent, which is before any rival saw it.
+	renewed time.Time
+	// rivalSeen is when another holder was last seen.
+	rivalSeen time.Time
+	// ended is why the term is over. A process has only one.
+	ended error
+}
+
+func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case apierrors.IsNotFound(err) && l.renewed.IsZero() && time.Since(l.rivalSeen) < l.duration:
+		return nil, nil, errors.New("the Lease was deleted, and its holder may still be working")
+	case err != nil || record.HolderIdentity == l.Identity():
+	case !l.renewed.IsZero():
+		if l.ended == nil {
+			l.ended = fmt.Errorf("the holder is now %q", record.HolderIdentity)
+			close(l.lost)
+		}
+		return nil, nil, l.ended
+	case record.HolderIdentity != "":
+		l.rivalSeen = time.Now()
+	}
+	return record, raw, err
+}
+
+func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(func() error { return l.Interface.Create(ctx, record) })
+}
+
+func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.write(func() error { return l.Interface.Update(ctx, record) })
+}
+
+func (l *lease) write(send func() error) error {
+	sent := time.Now()
+	if err := send(); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.renewed = sent
+	return nil
+}
+
+// leading returns nil only while no rival can have taken over.
+func (l *lease) leading() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended != nil {
+		return fmt.Errorf("%w: %w", errNotLeading, l.ended)
+	}
+	if l.renewed.IsZero() {
+		return errNotLeading
+	}
+	// The monotonic clock stands still while a machine is suspended; the wall clock does not.
+	if age := max(time.Since(l.renewed), time.Since(l.renewed.Round(0))); age > l.renewDeadline {
+		return fmt.Errorf("%w: it was last renewed %s ago", errNotLeading, age.Round(time.Millisecond))
+	}
+	return nil
+}
+
+// joined returns nil once this process has led, or has seen who does.
+func (l *lease) joined() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.renewed.IsZero() && l.rivalSeen.IsZero() {
+		return fmt.Errorf("the Lease %s has not been read or taken yet", l.Describe())
+	}
+	return nil
+}
+
+// end closes the term for the given reason, and returns the first reason given.
+func (l *lease) end(reason error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended == nil {
+		l.ended = reason
+	}
+	return l.ended
+}
+
+// release frees the Lease if it is ours. The elector must have stopped.
+func (l *lease) release(ctx context.Context) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		record, _, err := l.Interface.Get(ctx)
+		if apierrors.IsNotFound(err) || err == nil && record.HolderIdentity != l.Identity() {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		record.HolderIdentity = ""
+		return l.Interface.Update(ctx, *record)
+	})
+}
