@@ -25,6 +25,11 @@ type Options struct {
 	ControllerArgs []string
 	// NoController leaves the controller to be started by the caller.
 	NoController bool
+	// WebhookArgs are added to the Deployment's, and win over them.
+	WebhookArgs []string
+	// NoWebhook leaves the webhook to be started by the caller. Its
+	// configuration is installed all the same, so policies are refused until then.
+	NoWebhook bool
 }
 
 // Env is a control plane with Winnow installed and running.
@@ -32,6 +37,10 @@ type Env struct {
 	*ControlPlane
 	// Controller is nil with Options.NoController.
 	Controller *Server
+	// Webhook is nil with Options.NoWebhook.
+	Webhook *Server
+
+	service *service
 
 	mu      sync.Mutex
 	servers []*Server
@@ -42,6 +51,8 @@ type Server struct {
 	*Process
 	// MetricsURL, ProbeURL and PprofURL have no path.
 	MetricsURL, ProbeURL, PprofURL string
+	// Address is the host:port on which a webhook serves HTTPS.
+	Address string
 }
 
 // Start brings up a control plane, installs the chart, and runs its servers.
@@ -59,13 +70,33 @@ func Start(ctx context.Context, options Options) (*Env, error) {
 }
 
 func (e *Env) start(ctx context.Context, options Options) (err error) {
+	if e.service, err = newService(); err != nil {
+		return err
+	}
 	if err := e.Install(ctx, options.Values); err != nil {
 		return err
 	}
-	if !options.NoController {
-		e.Controller, err = e.StartController(ctx, options.ControllerArgs...)
+	if !options.NoWebhook {
+		if e.Webhook, err = e.Launch(ctx, webhook, options.WebhookArgs...); err != nil {
+			return err
+		}
 	}
-	return err
+	if !options.NoController {
+		if e.Controller, err = e.StartController(ctx, options.ControllerArgs...); err != nil {
+			return err
+		}
+	}
+	if options.NoWebhook {
+		return nil
+	}
+	if e.Controller == nil || !issuesCertificate(e.Controller.cmd.Args) {
+		issuer, err := e.StartController(ctx, "--manage-certs", "--dry-run")
+		if err != nil {
+			return err
+		}
+		defer issuer.Stop()
+	}
+	return e.awaitReached(ctx, e.Webhook)
 }
 
 // Stop ends every process that the Env started.
@@ -75,16 +106,29 @@ func (e *Env) Stop() {
 	for _, s := range e.servers {
 		s.Kill()
 	}
+	if e.service != nil {
+		e.service.close()
+	}
 	e.ControlPlane.Stop()
 }
 
+// Install installs or upgrades the chart, and points its Service at the Env's
+// webhooks. That takes the value webhook.service.port, whatever values says.
+func (e *Env) Install(ctx context.Context, values string, helmArgs ...string) error {
+	if err := e.ControlPlane.Install(ctx, values, append(e.HelmArgs(), helmArgs...)...); err != nil {
+		return err
+	}
+	return e.RouteService(ctx)
+}
+
 // Install installs or upgrades the chart, and waits until its kinds are served.
-func (c *ControlPlane) Install(ctx context.Context, values string) error {
+func (c *ControlPlane) Install(ctx context.Context, values string, helmArgs ...string) error {
 	file := filepath.Join(c.Dir, "values.yaml")
 	if err := os.WriteFile(file, []byte(values), 0o600); err != nil {
 		return err
 	}
-	if _, err := c.Helm(ctx, "upgrade", "--install", "winnow", Path("charts", "winnow"), "--namespace", Namespace, "--create-namespace", "--values", file); err != nil {
+	args := []string{"upgrade", "--install", "winnow", Path("charts", "winnow"), "--namespace", Namespace, "--create-namespace", "--values", file}
+	if _, err := c.Helm(ctx, append(args, helmArgs...)...); err != nil {
 		return err
 	}
 	return Until(ctx, func() error {
@@ -142,13 +186,21 @@ func (e *Env) Launch(ctx context.Context, name string, args ...string) (*Server,
 		}
 	}
 	metrics, probes, pprof := Loopback(FreePort()), Loopback(FreePort()), Loopback(FreePort())
+	var address string
+	if name == webhook {
+		address = Loopback(FreePort())
+		args = append([]string{"--bind-address=" + address}, args...)
+	}
 	p, err := StartProcess(e.Dir, Path("bin", name), env, slices.Concat(pod.Containers[0].Args, []string{
 		"--kubeconfig=" + kubeconfig, "--metrics-bind-address=" + metrics, "--health-probe-bind-address=" + probes, "--pprof-bind-address=" + pprof,
 	}, args)...)
 	if err != nil {
 		return nil, fmt.Errorf("starting the %s: %w", name, err)
 	}
-	s := &Server{Process: p, MetricsURL: "http://" + metrics, ProbeURL: "http://" + probes, PprofURL: "http://" + pprof}
+	s := &Server{Process: p, MetricsURL: "http://" + metrics, ProbeURL: "http://" + probes, PprofURL: "http://" + pprof, Address: address}
+	if name == webhook {
+		e.service.add(s)
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.servers = append(e.servers, s)

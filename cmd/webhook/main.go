@@ -1,0 +1,10 @@
+// Command webhook checks policies and marks, and refuses to let protected objects be deleted.
+package main
+
+import (
+	"os"
+
+	"github.com/winnow-dev/winnow/internal/app"
+)
+
+func main() { os.Exit(app.Main("webhook", &webhook{})) }

@@ -1,0 +1,118 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+const (
+	maxFaults = 50
+	// The API server cuts warnings short once they pass 4,096 characters together.
+	maxWarnings      = 8
+	maxWarningLength = 500
+	// maxNamed is how many rights, kinds or objects one message names.
+	maxNamed = 8
+)
+
+// review gathers the findings on one request, so that its author sees them all at once.
+type review struct {
+	*Checks
+	request *admissionv1.AdmissionRequest
+	object  *kube.Object
+
+	faults   field.ErrorList
+	warnings []string
+	needs    []need
+	// controllerNeeds draws a warning where needs would refuse.
+	controllerNeeds []kube.Access
+}
+
+// need is the rights that one field asks of the request's author.
+type need struct {
+	path *field.Path
+	// why completes "... may not delete pods, ".
+	why    string
+	rights []kube.Access
+}
+
+func (r *review) fault(faults ...*field.Error) { r.faults = append(r.faults, faults...) }
+
+func (r *review) warn(format string, args ...any) {
+	if text := kube.Clip(fmt.Sprintf(format, args...), maxWarningLength); len(r.warnings) < maxWarnings && !slices.Contains(r.warnings, text) {
+		r.warnings = append(r.warnings, text)
+	}
+}
+
+// require refuses the request unless its author has the rights.
+func (r *review) require(path *field.Path, why string, rights ...kube.Access) {
+	r.needs = append(r.needs, need{path, why, rights})
+}
+
+// answer checks the rights that were asked for, and sums up.
+func (r *review) answer(ctx context.Context) (*admissionv1.AdmissionResponse, error) {
+	refusals, err := r.refusals(ctx)
+	if err != nil && len(r.faults) == 0 {
+		return nil, err
+	}
+	faults := slices.Concat(r.faults, refusals)
+	faults = faults[:min(len(faults), maxFaults)]
+	switch {
+	case len(r.faults) > 0:
+		return r.deny(apierrors.NewInvalid(r.object.Resource.GroupKind(), r.object.Name, faults)), nil
+	case len(refusals) > 0:
+		return r.forbid(faults.ToAggregate().Error()), nil
+	}
+	if lacks, err := r.controllerLacks(ctx, r.controllerNeeds); err != nil {
+		logr.FromContextOrDiscard(ctx).Error(err, "Cannot check the controller's rights")
+	} else if len(lacks) > 0 {
+		r.warn("the policy cannot run in full until Winnow's controller may %s; %s", enumerate(lacks, maxNamed/2), howToGrant)
+	}
+	return r.allow(), nil
+}
+
+func (r *review) refusals(ctx context.Context) (refusals field.ErrorList, _ error) {
+	var all []kube.Access
+	for _, n := range r.needs {
+		all = append(all, n.rights...)
+	}
+	lacking, err := lacking(ctx, r.options.Authorizer, r.request.UserInfo, all)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range r.needs {
+		// Each right is named once, at the first field that needs it.
+		var lacks []kube.Access
+		for _, a := range n.rights {
+			if lacking.Has(a) {
+				lacks = append(lacks, a)
+				lacking.Delete(a)
+			}
+		}
+		if len(lacks) > 0 {
+			user := kube.Clip(r.request.UserInfo.Username, 200)
+			refusals = append(refusals, field.Forbidden(n.path, fmt.Sprintf("user %q may not %s, %s", user, enumerate(lacks, maxNamed), n.why)))
+		}
+	}
+	return refusals, nil
+}
+
+func (r *review) allow() *admissionv1.AdmissionResponse {
+	return &admissionv1.AdmissionResponse{Allowed: true, Warnings: r.warnings}
+}
+
+func (r *review) forbid(reason string) *admissionv1.AdmissionResponse {
+	return r.deny(apierrors.NewForbidden(r.object.Resource.GroupResource(), r.object.Name, errors.New(reason)))
+}
+
+func (r *review) deny(err *apierrors.StatusError) *admissionv1.AdmissionResponse {
+	return &admissionv1.AdmissionResponse{Result: &err.ErrStatus, Warnings: r.warnings}
+}

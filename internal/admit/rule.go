@@ -1,0 +1,126 @@
+package admit
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+// Why a policy's author needs a right.
+const (
+	toAct   = "and a policy may do only what its author could do by hand"
+	toLook  = "which the policy looks up"
+	toAwait = "which it takes to name a kind that is not installed"
+)
+
+var (
+	specPath  = field.NewPath("spec")
+	kindsPath = specPath.Child("target", "kinds")
+	whenPath  = specPath.Child("when")
+)
+
+// rule adds the findings on a policy's rule, which is nil if it could not be read.
+func (r *review) rule(ctx context.Context, compiled *rule.Rule) error {
+	if compiled == nil {
+		return nil
+	}
+	// The kinds are discovered afresh: a CRD often comes just before its policy,
+	// and one that was just removed may come back as something else.
+	catalog, err := r.options.Cluster.Discover(ctx)
+	if err != nil {
+		return err
+	}
+	kinds := compiled.Resolve(catalog)
+	r.fault(kinds.Faults...)
+	r.controllerNeeds = sweep.ControllerRights(compiled, kinds, catalog)
+	if namespace := compiled.Source.Namespace; r.options.Guard.CoversNamespace(namespace) {
+		r.warn("namespace %s is protected, so this policy will remove nothing", namespace)
+	}
+
+	for _, res := range kinds.Targets {
+		list, act := compiled.Rights(res)
+		r.require(r.pathOr(targetPath(compiled, catalog, res)), toAct, slices.Concat(list, act)...)
+	}
+	for _, missing := range kinds.Missing {
+		path := r.pathOr(missing.Path)
+		r.warn("%s: %v; the policy will wait for it", path, missing.Err)
+		res := anyKindOf(missing.Kind.Group)
+		if !missing.Target {
+			// It may turn out to be cluster-scoped, so the target's namespaces are not enough.
+			r.require(path, toAwait, res.Access("list", compiled.Source.Namespace))
+			continue
+		}
+		list, act := compiled.Rights(res)
+		_, viaStatus := compiled.Rights(&kube.Resource{GroupVersionResource: res.GroupVersionResource, Namespaced: true, HasStatus: true})
+		r.require(path, toAwait, slices.Concat(list, act, viaStatus)...)
+		// Its look-ups start when it is installed, and nobody is asked then.
+		kinds.Targets = append(kinds.Targets, res)
+	}
+	r.lookups(compiled, kinds, catalog)
+	return nil
+}
+
+// anyKindOf stands for whatever kind a group may come to serve.
+func anyKindOf(group string) *kube.Resource {
+	return &kube.Resource{GroupVersionResource: schema.GroupVersionResource{Group: group, Resource: "*"}, Namespaced: true}
+}
+
+func targetPath(compiled *rule.Rule, catalog *kube.Catalog, res *kube.Resource) *field.Path {
+	return kindsPath.Index(slices.IndexFunc(compiled.Target.Kinds, func(ref kube.KindRef) bool {
+		found, _ := catalog.Resolve(ref)
+		return found == res
+	}))
+}
+
+// pathOr returns the path of a sweep policy's field, or just spec for another
+// tool's policy, which has no such field.
+func (r *review) pathOr(path *field.Path) *field.Path {
+	if kind := r.object.Resource.Kind; kind != rule.SweepPolicyKind && kind != rule.ClusterSweepPolicyKind {
+		return specPath
+	}
+	return path
+}
+
+func (r *review) lookups(compiled *rule.Rule, kinds *rule.Resolution, catalog *kube.Catalog) {
+	reads, referrers := sweep.LookupRights(compiled, kinds, catalog)
+	var counterparts, namespaces []kube.Access
+	for _, a := range reads {
+		if res := kinds.Counterpart; res != nil && a == res.Access("list", a.Namespace) {
+			counterparts = append(counterparts, a)
+		} else {
+			namespaces = append(namespaces, a)
+		}
+	}
+	r.require(r.pathOr(whenPath.Child("orphanOf", "kind")), toLook, counterparts...)
+	r.require(specPath, "which the policy reads for namespaceSelector or namespaceObject", namespaces...)
+	if home := compiled.Source.Namespace; home != "" {
+		referrers = tenantReferrers(referrers, home, kinds, catalog)
+	}
+	r.require(r.pathOr(whenPath.Child("unused")), toLook, referrers...)
+}
+
+// tenantReferrers returns the referrers that the author of a namespaced policy
+// must be able to list. The others can only ever keep an object, and are read
+// on the controller's authority: those outside the namespace, which are never
+// named, and the kinds of the built-in table that the admin role does not
+// cover. Otherwise installing an operator would lock every tenant out.
+func tenantReferrers(all []kube.Access, home string, kinds *rule.Resolution, catalog *kube.Catalog) (rights []kube.Access) {
+	for _, res := range catalog.Preferred() {
+		coveredByAdmin := kube.BuiltIn(res.Group) && !res.Is(schema.GroupKind{Kind: "PodTemplate"})
+		read := slices.Contains(all, res.Access("list", home)) || slices.Contains(all, res.Access("list", ""))
+		if read && res.Namespaced && coveredByAdmin {
+			rights = append(rights, res.Access("list", home))
+		}
+	}
+	// An author's own expression can tell what a referrer holds.
+	for _, res := range kinds.UsedBy {
+		rights = append(rights, res.Access("list", home))
+	}
+	return rights
+}
