@@ -18,7 +18,7 @@ commonLabels: {}
 protectedNamespaces: [kube-system, kube-public, kube-node-lease]
 
 rbac:
-  # -- Let the controller delete Namespaces, and list what they hold, Secrets included.
+  # -- Let the controller delete Namespaces, and both servers list what they hold, Secrets included.
   namespaces: false
   # -- Let the controller clean every kind.
   allResources: false
@@ -39,7 +39,7 @@ controller:
     workers: 16
     # -- Cap on the compressed size of all backups.
     backupMiB: 100
-  # -- Work only in these namespaces, with Roles in place of ClusterRoles. Cluster-scoped policies then do not run.
+  # -- Work only in these namespaces, with RoleBindings in place of ClusterRoleBindings. Cluster-scoped policies then do not run.
   watchNamespaces: []
   # -- More controllers, as `{name, namespaces}`. Needs `watchNamespaces`, and no namespace may be listed twice.
   shards: []
@@ -248,5 +248,7 @@ multicluster:
   installCRDs: true
   # -- This cluster's name among the members.
   clusterName: ""
-  # -- A Secret in Winnow's namespace that holds the hub's kubeconfig.
+  # -- A Secret in Winnow's namespace whose key `kubeconfig` leads to the hub.
   hubKubeconfigSecret: ""
+  # -- How long a silent member keeps its endpoints.
+  memberTimeout: 1m

@@ -61,6 +61,14 @@ groups:
           summary: Many of Winnow's API requests fail.
           description: Over a tenth of the requests of {{ $labels.job }} are throttled, fail or get no answer. Removals are delayed.
 
+      - alert: WinnowAdmissionErrors
+        expr: sum(increase(winnow_admission_duration_seconds_count{result="error"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Winnow's webhook keeps failing to finish its checks.
+          description: Requests that it should have judged may be refused. Its log gives each cause.
+
       - alert: WinnowAdmissionSlow
         expr: histogram_quantile(0.99, sum by (le) (rate(winnow_admission_duration_seconds_bucket[10m]))) > 2
         for: 15m

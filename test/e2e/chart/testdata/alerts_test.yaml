@@ -123,3 +123,18 @@ tests:
             exp_annotations:
               summary: Winnow's webhook answers slowly.
               description: One request in a hundred takes over two seconds. Those that pass webhook.timeoutSeconds may be refused.
+
+  - name: errors count, and refusals do not
+    interval: 1m
+    input_series:
+      - {series: 'winnow_admission_duration_seconds_count{result="denied"}', values: 0+60x90}
+      - {series: 'winnow_admission_duration_seconds_count{result="error"}', values: 0x30 0+1x60}
+    alert_rule_test:
+      - {alertname: WinnowAdmissionErrors, eval_time: 30m}
+      - alertname: WinnowAdmissionErrors
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Winnow's webhook keeps failing to finish its checks.
+              description: Requests that it should have judged may be refused. Its log gives each cause.
