@@ -1,0 +1,119 @@
+package forecast
+
+import (
+	"time"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+// State is where an object stands under a rule.
+type State string
+
+// The states. The first three lead to a removal.
+const (
+	// Due means that a pass would remove the object.
+	Due State = "Due"
+	// Pending means that its conditions hold, and when.for has not run out.
+	Pending State = "Pending"
+	// Later means that it becomes due if nothing changes.
+	Later   State = "Later"
+	Spared  State = "Spared"
+	Unknown State = "Unknown"
+	Stays   State = "Stays"
+)
+
+// Goes reports whether the state leads to a removal.
+func (s State) Goes() bool { return s == Due || s == Pending || s == Later }
+
+// Item is the forecast for one object under one rule.
+type Item struct {
+	kube.Ref
+	Policy *Policy
+	// State is as of the moment asked about, and Today, for an object that goes, as of now.
+	State, Today State
+	Cause        rule.Cause
+	Reason       string
+	// At is when the object goes, with when.for and the schedule allowed for.
+	At time.Time
+	// AtLatest means that it goes at some time up to At.
+	AtLatest bool
+	// Noticed means that At rests on a pending mark, which only the controller can verify.
+	Noticed bool
+	// Entries are those that a Prune rule removes first.
+	Entries []rule.Entry
+}
+
+// place turns a finding into an item. exact is false if the verdict's time is only an upper bound.
+func (f *Forecaster) place(p *Policy, found sweep.Finding, exact bool) *Item {
+	r := p.Rule
+	v := f.qualify(r, found.Verdict)
+	item := &Item{Ref: found.Ref, Policy: p, AtLatest: !exact}
+	if item.settle(v); v.State != rule.Due {
+		return item
+	}
+
+	holds := v.At
+	if exact && holds.Equal(f.At) && !r.Needs(found.Resource).Volatile {
+		// Such a verdict gives the moment of asking, and would be the same today.
+		holds = f.start()
+	}
+	due := holds
+	if r.For > 0 && !f.SkipWait {
+		notice, ok := sweep.ParseNotice(found.Notice)
+		if item.Noticed = ok && r.Source.UID != "" && notice.Generation == r.Source.Generation && !holds.After(f.start()); item.Noticed {
+			due = latest(holds, notice.NotBefore)
+		} else {
+			due = f.nextRun(p, holds).Add(r.For)
+		}
+	}
+	stateAt := func(t time.Time) State {
+		switch {
+		case !due.After(t):
+			return Due
+		case !holds.After(t):
+			return Pending
+		}
+		return Later
+	}
+	item.At, item.State, item.Today = f.nextRun(p, due), stateAt(f.At), stateAt(f.start())
+	for _, entry := range v.Entries {
+		if !entry.At.After(latest(v.At, f.At)) {
+			item.Entries = append(item.Entries, entry)
+		}
+	}
+	return item
+}
+
+// settle takes over a verdict. The state of one that is due is left to the caller.
+func (i *Item) settle(v rule.Verdict) {
+	i.Cause, i.Reason, i.At, i.Entries = v.Cause, v.Reason, time.Time{}, nil
+	switch {
+	case v.State == rule.Unknown:
+		i.State = Unknown
+	case v.Spared():
+		i.State = Spared
+	default:
+		i.State = Stays
+	}
+}
+
+// nextRun returns the first moment from t on at which the policy acts.
+func (f *Forecaster) nextRun(p *Policy, t time.Time) time.Time {
+	t = latest(t, f.start())
+	switch {
+	case p.Rule.Schedule == nil || f.OnePass:
+		return t
+	case !p.State.NextRun.Before(t):
+		return p.State.NextRun
+	}
+	return p.Rule.Schedule.Next(t)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

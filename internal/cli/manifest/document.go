@@ -1,0 +1,131 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	strictjson "sigs.k8s.io/json"
+)
+
+// Document is one map at the top of a file, or in a List.
+type Document struct {
+	// Position is where it, or a small List that holds it, begins. Locate is exact.
+	Position
+	// Content is as JSON decodes it.
+	Content map[string]any
+
+	source piece
+	path   string // from the top of source
+}
+
+// Errorf returns an error that begins with the document's position.
+func (d *Document) Errorf(format string, args ...any) error {
+	return d.Locate("").Errorf(format, args...)
+}
+
+// Locate returns the position of a field, written as spec.target.kinds[0], or of
+// its nearest parent that the document has.
+func (d *Document) Locate(path string) Position {
+	var root yamlv3.Node
+	if yamlv3.Unmarshal(d.source.text, &root) != nil || len(root.Content) == 0 {
+		return d.Position
+	}
+	node, rest := root.Content[0], d.path+"."+path
+	line := node.Line
+	for node != nil {
+		var key *yamlv3.Node
+		if key, node, rest = step(node, rest); key != nil {
+			line = key.Line
+		}
+	}
+	return d.source.position(line)
+}
+
+// step follows the first part of a path. A key may itself hold dots.
+func step(node *yamlv3.Node, path string) (key, value *yamlv3.Node, rest string) {
+	for i, child := range node.Content {
+		var forms []string
+		switch {
+		case node.Kind == yamlv3.SequenceNode:
+			forms = []string{"[" + strconv.Itoa(i) + "]"}
+		case i%2 == 0:
+			forms = []string{"." + child.Value, "[" + child.Value + "]"}
+		}
+		for _, form := range forms {
+			if rest, ok := strings.CutPrefix(path, form); ok && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+				if node.Kind == yamlv3.MappingNode {
+					return child, node.Content[i+1], rest
+				}
+				return child, child, rest
+			}
+		}
+	}
+	return nil, nil, ""
+}
+
+// Faults returns one error per fault, each with its line, or nil if there are none.
+func (d *Document) Faults(faults field.ErrorList) error {
+	var errs []error
+	for _, fault := range faults {
+		errs = append(errs, d.Locate(fault.Field).Errorf("%w", fault))
+	}
+	return errors.Join(errs...)
+}
+
+// Kind returns the document's kind. It is empty for a document that does not try
+// to be a Kubernetes object, such as a Helm values file.
+func (d *Document) Kind() (schema.GroupVersionKind, error) {
+	apiVersion, _ := d.Content["apiVersion"].(string)
+	kind, _ := d.Content["kind"].(string)
+	if kind == "" && d.Content["metadata"] == nil && d.Content["spec"] == nil {
+		return schema.GroupVersionKind{}, nil
+	}
+	version, err := schema.ParseGroupVersion(apiVersion)
+	switch {
+	case kind == "":
+		return schema.GroupVersionKind{}, d.Errorf("the object has no kind")
+	case err != nil || version.Version == "":
+		return schema.GroupVersionKind{}, d.Locate("apiVersion").Errorf("the %s needs an apiVersion, such as v1 or batch/v1", kind)
+	case strings.ContainsAny(kind+apiVersion, " \t\u00a0"):
+		return schema.GroupVersionKind{}, d.Locate("kind").Errorf("the apiVersion %q or the kind %q holds a space", apiVersion, kind)
+	}
+	return version.WithKind(kind), nil
+}
+
+// Metadata decodes the document's metadata, and refuses an unknown field in it:
+// a misspelt namespace or label would change what a rule finds.
+func (d *Document) Metadata() (*metav1.ObjectMeta, error) {
+	raw, _ := d.Content["metadata"].(map[string]any)
+	for _, section := range []string{"labels", "annotations"} {
+		marks, _ := raw[section].(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(marks)) {
+			if _, ok := marks[key].(string); !ok && marks[key] != nil {
+				path := fmt.Sprintf("metadata.%s[%s]", section, key)
+				return nil, d.Locate(path).Errorf("%s must be a string; put its value in quotes", path)
+			}
+		}
+	}
+	data, err := json.Marshal(d.Content["metadata"])
+	if err != nil {
+		return nil, d.Errorf("%w", err)
+	}
+	meta := &metav1.ObjectMeta{}
+	unknown, err := strictjson.UnmarshalStrict(data, meta, strictjson.DisallowUnknownFields)
+	if err != nil {
+		return nil, d.Locate("metadata").Errorf("metadata: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if fieldErr := strictjson.FieldError(nil); len(unknown) > 0 && errors.As(unknown[0], &fieldErr) {
+		path := "metadata." + fieldErr.FieldPath()
+		return nil, d.Locate(path).Errorf("%s: unknown field", path)
+	}
+	return meta, nil
+}

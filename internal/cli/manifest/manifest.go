@@ -1,0 +1,142 @@
+// Package manifest reads Kubernetes manifests as people save them: YAML or JSON,
+// several documents, Lists, any line ending, UTF-8 or UTF-16. It cuts its input
+// into pieces of bounded size and leaves each piece to the parsers that kubectl
+// uses, so a List of any length takes the memory of one item.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The limits on input.
+const (
+	// MaxDocument is the most bytes in one document or one item of a List, with
+	// aliases expanded. The API server accepts no more than 3 MiB.
+	MaxDocument = 4 << 20
+	// MaxDepth is the deepest nesting of maps and lists.
+	MaxDepth = 100
+	// MaxFile is the most bytes in one file.
+	MaxFile = 2 << 30
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// Position is a place in a file.
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) }
+
+// Errorf returns an error that begins with the position.
+func (p Position) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
+}
+
+// Reader reads files, folders and standard input.
+type Reader struct {
+	Stdin io.Reader
+	// Recursive also reads the folders within a folder.
+	Recursive bool
+}
+
+// Read calls visit for each document in the paths, and for each item of a List
+// in place of the List. It stops at the first error.
+func (r Reader) Read(paths []string, visit func(*Document) error) error {
+	for _, path := range paths {
+		if err := r.readPath(path, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r Reader) readPath(path string, visit func(*Document) error) error {
+	if path == Stdin {
+		return Decode("<stdin>", r.Stdin, visit)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return readFile(path, visit)
+	}
+	files, err := r.filesIn(path)
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		return fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
+	}
+	for _, file := range files {
+		if err := readFile(file, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// filesIn leaves out hidden entries, such as .git and the ._ files of macOS.
+func (r Reader) filesIn(folder string) (files []string, err error) {
+	err = fs.WalkDir(os.DirFS(folder), ".", func(path string, entry fs.DirEntry, err error) error {
+		hidden := err == nil && strings.HasPrefix(entry.Name(), ".")
+		switch {
+		case err != nil:
+			return fmt.Errorf("reading %s: %w", folder, err)
+		case path == ".":
+		case entry.IsDir() && (hidden || !r.Recursive):
+			return fs.SkipDir
+		case !entry.IsDir() && !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+			files = append(files, filepath.Join(folder, path))
+		}
+		return nil
+	})
+	return files, err
+}
+
+func readFile(path string, visit func(*Document) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if info, err := file.Stat(); err == nil && info.Size() > MaxFile {
+		return Position{path, 1}.Errorf("%w", errFileSize)
+	}
+	return Decode(path, file, visit)
+}
+
+var (
+	errFileSize     = fmt.Errorf("the file is over the limit of %d GiB", MaxFile>>30)
+	errDocumentSize = fmt.Errorf("the document is over the limit of %d MiB", MaxDocument>>20)
+	errDepth        = fmt.Errorf("the document is nested deeper than the limit of %d levels", MaxDepth)
+)
+
+// Decode reads one stream as Reader.Read does. The name is for messages.
+func Decode(name string, input io.Reader, visit func(*Document) error) error {
+	for in := newText(name, input); ; {
+		isJSON, err := in.skipToDocument()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+		case isJSON:
+			err = readJSON(in, &emitter{visit: visit})
+		default:
+			err = readYAML(in, &emitter{visit: visit})
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/cli/forecast"
+	"github.com/winnow-dev/winnow/internal/cli/view"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+// maxUsers is how many referrers are shown without -o wide.
+const maxUsers = 10
+
+func (s *session) printWhy(ref kube.Ref, report *whyReport) {
+	rows := [][]view.Cell{
+		view.Cells("Object:", fmt.Sprintf("%s%s, %s old", objectName(ref.Resource, ref.Name), inNamespace(ref.Namespace), s.age(report.Created))),
+		{{Text: "Deadline:"}, s.deadline(report)},
+	}
+	section := func(title string, lines []string, empty string) {
+		if len(lines) == 0 {
+			lines = []string{empty}
+		}
+		for _, line := range lines {
+			rows, title = append(rows, view.Cells(title, line)), ""
+		}
+	}
+	section("Marks:", slices.Collect(view.Map(report.Marks, describeMark)), "none")
+	section("Protections:", report.Protections, "none")
+	if users := report.UsedBy; users != nil {
+		if len(users) > maxUsers && s.format != view.Wide {
+			users = append(users[:maxUsers:maxUsers], fmt.Sprintf("and %d more; -o wide lists them all", len(users)-maxUsers))
+		}
+		section("Used by:", users, "nothing")
+	}
+	s.out.Table("", nil, slices.Values(rows))
+
+	for _, r := range report.Rules {
+		s.out.Blank()
+		s.out.Line(view.Bold, "%s: %s", r.Rule, s.outcome(r))
+		s.out.Table("  ", nil, view.Map(r.Conditions, s.conditionRow))
+		if len(r.Conditions) == 0 || r.State == forecast.Spared {
+			s.out.Line(view.Plain, "  %s", r.Reason)
+		}
+		if r.Obstacle != "" {
+			s.out.Line(view.Yellow, "  It does not act: %s.", r.Obstacle)
+		}
+	}
+	if len(report.Notes) > 0 {
+		s.out.Blank()
+	}
+	for _, note := range report.Notes {
+		s.out.Line(view.Yellow, "%s", note)
+	}
+}
+
+func (s *session) deadline(report *whyReport) view.Cell {
+	has := func(match func(ruleReport) bool) bool { return slices.ContainsFunc(report.Rules, match) }
+	switch {
+	case report.By != "":
+		return view.Red.Text(fmt.Sprintf("%s (%s), by %s", s.until(report.Deadline), rule.FormatTime(report.Deadline), report.By))
+	case len(report.Rules) == 0:
+		return view.Green.Text("none; no mark or policy applies to it")
+	case has(func(r ruleReport) bool { return r.State == forecast.Unknown }):
+		return view.Yellow.Text("none while a rule cannot judge it")
+	case has(func(r ruleReport) bool { return r.State.Goes() && r.Obstacle != "" }):
+		return view.Yellow.Text("none while the rule that would remove it does not act")
+	}
+	return view.Green.Text("none")
+}
+
+func (s *session) outcome(r ruleReport) string {
+	switch {
+	case !r.State.Goes():
+		return stateWord(r.State, 1)
+	case r.Through != "":
+		return fmt.Sprintf("goes %s, along with %s", s.until(r.At), r.Through)
+	case r.Action == v1.ActionPrune:
+		return "loses entries " + s.until(r.At)
+	}
+	return "goes " + s.until(r.At)
+}
+
+func (s *session) conditionRow(c conditionReport) []view.Cell {
+	result := view.Cell{Text: c.Result, Style: map[string]view.Style{"yes": view.Red, "no": view.Green, "unknown": view.Yellow}[c.Result]}
+	if !c.At.IsZero() {
+		result.Text = s.until(c.At)
+	}
+	return []view.Cell{{Text: c.Name}, result, {Text: c.Reason}}
+}
+
+func describeMark(m markReport) string {
+	if notice, ok := sweep.ParseNotice(m.Value); ok && strings.HasPrefix(m.Key, v1.MarkPendingPrefix) {
+		return fmt.Sprintf("notice from %s: not before %s", notice.Policy, rule.FormatTime(notice.NotBefore))
+	}
+	return fmt.Sprintf("%s=%s (%s)", m.Key, kube.Clip(m.Value, 200), m.In)
+}
