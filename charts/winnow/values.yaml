@@ -241,6 +241,10 @@ ttlController:
   # -- Plural names of the only kinds to clean, as in `API_RESOURCES_TO_WATCH`. Empty means all.
   resources: []
 
+sync:
+  # -- Secrets that SyncPolicies name in `etcd.tlsSecretRef`, as `{namespace, name}`. The controller may get these and no others.
+  tlsSecrets: []
+
 multicluster:
   # -- Export and import Services through a hub.
   enabled: false

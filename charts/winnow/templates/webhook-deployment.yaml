@@ -40,6 +40,9 @@ spec:
           args:
             {{- include "winnow.args" . | nindent 12 }}
             - --bind-address=:{{ .Values.webhook.port }}
+            {{- if .Values.controller.watchNamespaces }}
+            - --controller-sharded
+            {{- end }}
             {{- include "winnow.compat.webhookArgs" . | nindent 12 }}
             {{- range .Values.webhook.extraArgs }}
             - {{ . | quote }}
