@@ -17,6 +17,9 @@ const (
 	minWatchTime = 5 * time.Minute
 	// watchSlack is how long past its own timeout a silent watch is given.
 	watchSlack = 30 * time.Second
+	// maxSilence is how long a watch may be quiet once it has sent a bookmark.
+	// A server that sends them does so every minute.
+	maxSilence = 150 * time.Second
 	// maxWatchBackoff keeps a restored right or server from waiting long.
 	maxWatchBackoff = 8 * time.Second
 )
@@ -91,18 +94,23 @@ func (c *Client) watchOnce(ctx context.Context, q Query, version *string, opened
 	lifetime := minWatchTime + rand.N(minWatchTime)
 	ctx, cancel := context.WithTimeout(ctx, lifetime+watchSlack)
 	defer cancel()
-	opening := time.AfterFunc(RequestTimeout, cancel)
+	watchdog := time.AfterFunc(RequestTimeout, cancel)
+	defer watchdog.Stop()
 	w, err := c.openWatch(ctx, q, metav1.ListOptions{
 		Watch: true, AllowWatchBookmarks: true, ResourceVersion: *version,
 		LabelSelector: q.Labels, FieldSelector: q.Fields, TimeoutSeconds: new(int64(lifetime.Seconds())),
 	})
-	opening.Stop()
+	watchdog.Stop()
 	if err != nil {
 		return err
 	}
 	defer w.Stop()
 	opened()
+	bookmarks := false
 	for event := range w.ResultChan() {
+		if bookmarks = bookmarks || event.Type == watch.Bookmark; bookmarks {
+			watchdog.Reset(maxSilence)
+		}
 		if event.Type == watch.Error {
 			return apierrors.FromObject(event.Object)
 		}
@@ -118,7 +126,7 @@ func (c *Client) watchOnce(ctx context.Context, q Query, version *string, opened
 			sink.Drop(obj)
 		}
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if ctx.Err() != nil {
 		return errors.New("the connection went silent")
 	}
 	return nil

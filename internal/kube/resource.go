@@ -56,6 +56,12 @@ func (r *Resource) Supports(verbs ...string) bool {
 	return true
 }
 
+// BeingRemoved reports whether the kind's CRD is being deleted. It stops
+// offering create while its objects are purged.
+func (r *Resource) BeingRemoved() bool {
+	return r.Supports("deletecollection") && !r.Supports("create")
+}
+
 // String returns the kind as a policy would write it: Job, or PipelineRun.tekton.dev.
 func (r *Resource) String() string {
 	if r.Group == "" || BuiltIn(r.Group) {

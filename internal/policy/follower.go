@@ -115,7 +115,8 @@ func (f *Follower) snapshot() map[string]*kube.Cache[*kube.Object] {
 // ErrNotFollowed means that a policy is another shard's, or that its kind is not installed.
 var ErrNotFollowed = errors.New("the policy is not followed by this controller")
 
-// Get returns a policy as last seen, or nil. With an error, that may be out of date.
+// Get returns a policy as last seen, or nil if it is gone or being deleted. With
+// an error, that may be out of date.
 func (f *Follower) Get(key string) (*kube.Object, error) {
 	caches := f.snapshot()
 	namespace, _ := kube.SplitKey(key)
@@ -126,6 +127,9 @@ func (f *Follower) Get(key string) (*kube.Object, error) {
 		}
 	}
 	o, _, err := cache.Get(key)
+	if o != nil && o.DeletionTimestamp != nil {
+		return nil, err
+	}
 	return o, err
 }
 

@@ -82,6 +82,8 @@ func (p *running) apply(ctx context.Context, policy *kube.Object) {
 		if runner != nil && token != previous.Annotations[v1.AnnotationRun] {
 			runner.Trigger(token)
 		}
+		// Someone else may have written the status.
+		p.changed()
 		return
 	}
 
@@ -116,6 +118,7 @@ func (p *running) apply(ctx context.Context, policy *kube.Object) {
 			Rule: r, State: state, RunToken: token, Metrics: p.series, Changed: p.changed,
 			Reserve: func(ctx context.Context, _ reap.Window) error { return p.writeStatus(ctx) },
 			Valid:   func() error { return p.valid(policy.Generation) },
+			Confirm: func(ctx context.Context) error { return p.confirm(ctx, policy) },
 		})
 	}
 	p.changed()
@@ -124,6 +127,16 @@ func (p *running) apply(ctx context.Context, policy *kube.Object) {
 // valid returns an error unless this generation is known to be the policy's latest.
 func (p *running) valid(generation int64) error {
 	policy, err := p.id.Get(p.id.key)
+	return p.same(policy, generation, err)
+}
+
+// confirm is valid without trusting the watch.
+func (p *running) confirm(ctx context.Context, policy *kube.Object) error {
+	live, err := p.controller.engine.Client.Get(ctx, kube.Query{Resource: policy.Resource, Namespace: policy.Namespace}, policy.Name)
+	return p.same(live, policy.Generation, err)
+}
+
+func (p *running) same(policy *kube.Object, generation int64, err error) error {
 	if err != nil {
 		return fmt.Errorf("the policy may have changed: %w", err)
 	}

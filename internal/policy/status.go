@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -49,15 +50,19 @@ func (p *running) writeStatus(ctx context.Context) error {
 	}
 	// The watch may not have delivered our last write yet.
 	if p.stored != nil && p.stored.Generation == policy.Generation {
-		policy = p.stored
+		if order, err := resourceversion.CompareResourceVersion(p.stored.ResourceVersion, policy.ResourceVersion); err == nil && order > 0 {
+			policy = p.stored
+		}
 	}
 	if status := p.id.format.Status(policy, report); status != nil {
 		stored, err := WriteStatus(ctx, engine.Client, policy, status)
 		if err != nil {
 			return err
 		}
-		p.stored = stored
-		p.written.Store(time.Now().UnixNano())
+		if stored != policy {
+			p.stored = stored
+			p.written.Store(time.Now().UnixNano())
+		}
 	}
 	p.announce(ctx, policy, report)
 	return nil

@@ -160,6 +160,9 @@ func OutcomeOf(v rule.Verdict) Outcome {
 func (g *Gate) Remove(ctx context.Context, order *Order, c Candidate) Result {
 	result := g.admit(ctx, order, c)
 	g.record(ctx, order, result)
+	if result.Outcome.Removed() || result.Outcome == Gone {
+		g.options.Bin.Removed(result.UID)
+	}
 	return result
 }
 
@@ -267,6 +270,10 @@ func (g *Gate) judgeAgain(ctx context.Context, order *Order, c Candidate) (Candi
 	}
 	due := judge()
 	if due && backup {
+		if v, shielded := g.shieldsContents(ctx, r, c); shielded {
+			c.Verdict = v
+			return c, &Result{Outcome: OutcomeOf(v), Candidate: c}
+		}
 		err := errors.New("there is nowhere to save it")
 		if g.options.Bin != nil {
 			err = g.options.Bin.Save(ctx, obj, r, c.Verdict.Reason)

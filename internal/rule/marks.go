@@ -150,9 +150,10 @@ func MarksAreCopied(kind schema.GroupKind, meta *metav1.ObjectMeta) bool {
 	}
 	switch kind {
 	case schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}:
-		return ownedBy("Deployment")
+		// The copies stay when the Deployment is deleted with --cascade=orphan.
+		return ownedBy("Deployment") || meta.Annotations["deployment.kubernetes.io/revision"] != ""
 	case schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}:
-		return ownedBy("StatefulSet", "DaemonSet")
+		return ownedBy("StatefulSet", "DaemonSet") || meta.Labels["controller-revision-hash"]+meta.Labels["controller.kubernetes.io/hash"] != ""
 	case schema.GroupKind{Kind: "Endpoints"}:
 		// Endpoints have no owner reference; they belong to the Service of the same name.
 		return true

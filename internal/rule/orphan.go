@@ -92,7 +92,7 @@ func (o *Orphan) Judge(ctx context.Context, in *Input) Verdict {
 
 	presence, err := in.Facts.Counterpart(ctx, namespace, name)
 	who := o.Kind.String() + " " + name
-	if in.Object.Resource.Is(kube.SecretKind) && (o.name.NeedsBody(expr.Object) || o.namespace.NeedsBody(expr.Object)) {
+	if in.Object.Resource.Is(kube.SecretKind) && (o.name != nil || o.namespace != nil) {
 		who = "its " + o.Kind.String()
 		if err != nil {
 			return Doubt(EvalFailed, errors.New(who+" could not be read; details are withheld because they could quote a Secret"))

@@ -116,7 +116,7 @@ func (r *Rule) judgeEntries(ctx context.Context, in *Input) Verdict {
 	var stale []Entry
 	var doubt *Verdict
 	for _, entry := range entries {
-		v := r.When.Judge(ctx, &Input{Object: in.Object, Now: in.Now, Facts: in.Facts, entry: &entry})
+		v := r.When.Judge(ctx, &Input{Object: in.Object, Now: in.Now, Facts: in.Facts, Live: in.Live, entry: &entry})
 		if v.State == Unknown && doubt == nil {
 			doubt = new(Doubt(v.Cause, fmt.Errorf("entry %s: %w", kube.Clip(entry.Key, 100), v.Err)))
 		}

@@ -36,6 +36,9 @@ type Missing struct {
 
 // Resolve looks up the rule's kinds, and checks that the rule makes sense for them.
 func (r *Rule) Resolve(catalog *kube.Catalog) *Resolution {
+	if r.Resolver != nil {
+		return r.Resolver(catalog)
+	}
 	out := &Resolution{}
 	resolve := func(at *field.Path, ref kube.KindRef, target bool, fits func(*kube.Resource) error) *kube.Resource {
 		if ref.Name == "" {

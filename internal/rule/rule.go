@@ -20,6 +20,8 @@ const DefaultInterval = time.Minute
 type Rule struct {
 	Source Source
 	Target Target
+	// Resolver, if set, takes the place of Target.Kinds in Resolve.
+	Resolver func(*kube.Catalog) *Resolution
 	// When is nil if only Retain decides.
 	When   Condition
 	Retain *Retain
@@ -130,6 +132,9 @@ type Input struct {
 	Object *kube.Object
 	Now    time.Time
 	Facts  Facts
+	// Live is true for the judgement that comes before a removal. A condition
+	// that makes its own look-ups must then reuse none.
+	Live bool
 
 	entry *Entry // set while a Prune rule judges one entry
 }

@@ -3,6 +3,8 @@ package rule
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // the image has no zone files
@@ -75,7 +77,11 @@ func ParseCron(text string, zone *time.Location, fields cron.ParseOption) (*Sche
 		return nil, errors.New("not a schedule; " + hint)
 	}
 	spec.Location = time.UTC
-	if spec.Next(time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+	firstYear := 2001
+	if len(spec.Year) > 0 {
+		firstYear, spec.MaxSearchYears = slices.Min(slices.Collect(maps.Keys(spec.Year))), 130
+	}
+	if spec.Next(time.Date(firstYear, 1, 1, 0, 0, -1, 0, time.UTC)).IsZero() {
 		return nil, errors.New("the schedule never fires, because that date does not exist")
 	}
 	return &Schedule{spec: spec, zone: zone}, nil
@@ -94,6 +100,10 @@ func (s *Schedule) Next(t time.Time) time.Time {
 		_, offset := from.Zone()
 		shift := time.Duration(offset) * time.Second
 		start, end := from.ZoneBounds()
+		if !end.IsZero() && !end.After(from) {
+			// Past the last listed change, Go ends every year after 365 days.
+			end = from.Add(day)
+		}
 		after := t.UTC().Add(shift)
 		if !start.IsZero() {
 			// Wall time before the last change is dealt with, whichever way the clocks went.

@@ -141,8 +141,7 @@ func (f *facts) counterpartKind(ctx context.Context) (*kube.Resource, error) {
 		return nil, err
 	}
 	res, err := catalog.Resolve(f.judge.Rule.Orphan.Kind)
-	// A CRD stops offering create while its objects are purged.
-	if err == nil && res.Supports("deletecollection") && !res.Supports("create") {
+	if err == nil && res.BeingRemoved() {
 		return nil, fmt.Errorf("kind %s is being uninstalled", res)
 	}
 	return res, err

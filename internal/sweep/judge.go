@@ -39,6 +39,10 @@ type Finding struct {
 	reap.Candidate
 	// Notice is the rule's pending mark on the object, if it has one. It has not been verified.
 	Notice string
+
+	created int64 // Unix seconds
+	// lineage is the same for an object and for whatever is made to replace it.
+	lineage uint64
 }
 
 func (j *Judge) now() time.Time {
@@ -125,13 +129,17 @@ func (j *Judge) One(ctx context.Context, o *kube.Object) Finding {
 // Live is One with every look-up made against live state.
 func (j *Judge) Live(ctx context.Context, o *kube.Object) Finding {
 	j.init()
-	return j.findAndRank(ctx, &rule.Input{Object: o, Now: j.now(), Facts: j.live})
+	return j.findAndRank(ctx, &rule.Input{Object: o, Now: j.now(), Facts: j.live, Live: true})
 }
 
 func (j *Judge) find(ctx context.Context, in *rule.Input) Finding {
 	f := Finding{Candidate: reap.Screen(j.Guard, in.Object, j.Rule.Judge(ctx, in))}
+	o := in.Object
 	if j.Rule.For > 0 {
-		f.Notice = in.Object.Annotations[v1.MarkPendingPrefix+string(j.Rule.Source.UID)]
+		f.Notice = o.Annotations[v1.MarkPendingPrefix+string(j.Rule.Source.UID)]
+	}
+	if f.Verdict.State == rule.Due {
+		f.created, f.lineage = o.CreationTimestamp.Unix(), lineageOf(o)
 	}
 	return f
 }

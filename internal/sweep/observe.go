@@ -57,10 +57,7 @@ func (r *Runner) note(t *track, key string, result reap.Result) (repeats int, sa
 	id := objectID{t, key}
 	r.mu.Lock()
 	_, had := r.current.standing[id]
-	repeats, sampled = r.current.record(id, result.Outcome, result.Reason())
-	if result.Outcome == reap.Unknown && result.Verdict.Cause == rule.Unreadable {
-		r.current.unreadable = result.Verdict.Err
-	}
+	repeats, sampled = r.current.record(id, result)
 	if result.Outcome.Removed() {
 		r.state.TotalDeleted++
 		if r.rule.Halt != nil && r.continuous() {

@@ -19,15 +19,14 @@ import (
 // task is work that a scan has found.
 type task struct {
 	track *track
-	reap.Candidate
-	chore chore
+	Finding
 }
 
 // scan is what one listing of the target gave.
 type scan struct {
-	victims, chores []*task
-	scanned         int64
-	errs            []error
+	victims, notices, withdrawals []*task
+	scanned                       int64
+	errs                          []error
 }
 
 // pass lists the whole target and only then acts. The count is then known before
@@ -41,14 +40,18 @@ func (r *Runner) pass(ctx context.Context) {
 	}
 	r.wantPass, r.wantPassSoon, r.passing, r.current = false, false, true, newTally(start)
 	scheduled := !r.continuous() && !r.state.NextRun.After(start)
+	// A kind that is briefly out of reach must not cost a whole scheduled run.
+	incomplete := r.obstacle != nil && r.obstacle.Reason == v1.ReasonUnavailable && !r.continuous()
 	r.mu.Unlock()
+	if scheduled {
+		r.passFaults = 0
+	}
 
 	found := r.scan(ctx, tracks)
 	r.scanTime = time.Since(start)
-	problem, proceed := r.brake(found)
-	if proceed {
-		r.remove(ctx, found.victims)
-		r.each(ctx, found.chores, func(t *task) { r.act(ctx, t.track, t.Candidate, t.chore) })
+	problem := r.carryOut(ctx, found)
+	if !r.continuous() {
+		r.releaseUsage()
 	}
 	if ctx.Err() != nil {
 		// The run has not ended, so whoever comes next repeats it.
@@ -56,7 +59,7 @@ func (r *Runner) pass(ctx context.Context) {
 	}
 
 	r.passEnded = time.Now()
-	if r.passFaults++; len(found.errs) == 0 {
+	if r.passFaults++; len(found.errs) == 0 && !incomplete {
 		r.passFaults = 0
 	}
 	r.mu.Lock()
@@ -73,6 +76,9 @@ func (r *Runner) pass(ctx context.Context) {
 	}
 	run := r.last.run()
 	r.mu.Unlock()
+	if r.fruitless++; run.Deleted > 0 || len(found.victims) == 0 {
+		r.fruitless = 0
+	}
 
 	log := r.log
 	if r.continuous() && run.Due == 0 {
@@ -81,9 +87,27 @@ func (r *Runner) pass(ctx context.Context) {
 	log.Info("Pass ended", "scanned", run.Scanned, "due", run.Due, "deleted", run.Deleted, "spared", run.Spared,
 		"unknown", run.Unknown, "failed", run.Failed, "duration", run.Duration.Duration.String())
 	for _, err := range found.errs {
-		r.log.Error(err, "Cannot list part of the target")
+		r.log.Error(err, "The pass was incomplete")
 	}
 	r.job.Changed()
+}
+
+// carryOut acts on a scan, and returns what was wrong with it.
+func (r *Runner) carryOut(ctx context.Context, found *scan) *Problem {
+	// Whatever else happens, a mark that is no longer true must not outlive a restart.
+	r.each(ctx, found.withdrawals, func(t *task) { r.act(ctx, t.track, t.Finding, withdrawNotice) })
+	if len(found.victims) > 0 && r.job.Confirm != nil {
+		if err := r.job.Confirm(ctx); err != nil {
+			found.errs = append(found.errs, err)
+			return ProblemOf(err)
+		}
+	}
+	problem, proceed := r.brake(found)
+	if proceed {
+		r.each(ctx, found.notices, func(t *task) { r.act(ctx, t.track, t.Finding, giveNotice) })
+		r.remove(ctx, found.victims)
+	}
+	return problem
 }
 
 func (r *Runner) scan(ctx context.Context, tracks []*track) *scan {
@@ -111,10 +135,12 @@ func (r *Runner) scan(ctx context.Context, tracks []*track) *scan {
 			found.scanned++
 		}
 		switch {
-		case todo != noChore:
-			found.chores = append(found.chores, &task{t, f.Candidate, todo})
+		case todo == giveNotice:
+			found.notices = append(found.notices, &task{t, f})
+		case todo == withdrawNotice:
+			found.withdrawals = append(found.withdrawals, &task{t, f})
 		case f.Verdict.IsDue(now):
-			found.victims = append(found.victims, &task{track: t, Candidate: f.Candidate})
+			found.victims = append(found.victims, &task{t, f})
 			r.note(t, f.Key(), reap.Result{Outcome: due, Candidate: f.Candidate})
 		default:
 			if f.Verdict.State == rule.Due && r.continuous() {
@@ -166,7 +192,7 @@ func (r *Runner) brake(found *scan) (problem *Problem, proceed bool) {
 // leaves the rest to timers.
 func (r *Runner) remove(ctx context.Context, victims []*task) {
 	if r.rule.Rate == nil || r.dryRun {
-		r.each(ctx, victims, func(t *task) { r.act(ctx, t.track, t.Candidate, noChore) })
+		r.each(ctx, victims, func(t *task) { r.act(ctx, t.track, t.Finding, noChore) })
 		return
 	}
 	slices.SortStableFunc(victims, func(a, b *task) int { return a.Verdict.At.Compare(b.Verdict.At) })
@@ -178,7 +204,7 @@ func (r *Runner) remove(ctx context.Context, victims []*task) {
 			deferred []*task
 		)
 		r.each(ctx, batch, func(t *task) {
-			result := r.engine.Gate.Remove(ctx, r.order, t.Candidate)
+			result := r.submit(ctx, t.track, t.Finding)
 			if result.Outcome != reap.Deferred {
 				r.follow(ctx, t.track, result)
 				return

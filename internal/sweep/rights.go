@@ -77,9 +77,7 @@ func ControllerRights(r *rule.Rule, kinds *rule.Resolution, catalog *kube.Catalo
 func controllerLookups(r *rule.Rule, kinds *rule.Resolution, catalog *kube.Catalog) []kube.Access {
 	rights, referrers := LookupRights(r, kinds, catalog)
 	for _, a := range referrers {
-		if rights = append(rights, a); r.Schedule == nil {
-			rights = append(rights, withVerb(a, "watch"))
-		}
+		rights = append(rights, a, withVerb(a, "watch"))
 	}
 	return rights
 }

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/reap"
 	"github.com/winnow-dev/winnow/internal/rule"
@@ -42,6 +40,8 @@ type Job struct {
 	Reserve func(context.Context, reap.Window) error
 	// Valid returns an error while the rule may be out of date.
 	Valid func() error
+	// Confirm is Valid from live state. It is asked before a pass removes anything.
+	Confirm func(context.Context) error
 
 	seen func(*kube.Object)
 }
@@ -60,11 +60,14 @@ type Runner struct {
 	slots chan struct{}
 	wake  chan struct{}
 	stop  func()
+	// releaseUsage ends the watches on referrers, until they are next needed.
+	releaseUsage func()
 
 	// Only the run goroutine uses these.
 	passEnded  time.Time
 	scanTime   time.Duration
 	passFaults int // passes in a row that could not list everything
+	fruitless  int // passes in a row that had victims and removed none
 
 	mu          sync.Mutex // guards the rest
 	state       State
@@ -80,6 +83,8 @@ type Runner struct {
 	wantPass      bool        // as soon as the watches are open
 	wantPassSoon  bool        // when it is cheap enough
 	removals      []time.Time // within one interval, for a continuous rule with a Halt
+	echoNote      string
+	echoAt        time.Time
 }
 
 // Start runs a rule until ctx ends or the runner is stopped.
@@ -102,14 +107,14 @@ func (e *Engine) Start(ctx context.Context, job Job) *Runner {
 	} else if r.state.NextRun.IsZero() {
 		r.state.NextRun = r.rule.Schedule.Next(time.Now())
 	}
-	release := func() {}
-	if r.rule.Unused != nil && r.continuous() {
-		r.judge.Usage, release = e.usage.Open(usage.QuestionOf(r.rule))
+	r.releaseUsage = func() {}
+	if r.rule.Unused != nil {
+		r.judge.Usage, r.releaseUsage = e.usage.Open(usage.QuestionOf(r.rule), r.used)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() {
-		defer release()
+		defer r.releaseUsage()
 		r.run(ctx)
 	})
 	r.stop = func() { cancel(); running.Wait() }
@@ -243,7 +248,7 @@ func (r *Runner) nextPass(now time.Time) time.Time {
 		sooner(r.passEnded.Add(r.period()))
 		if r.wantPassSoon {
 			// Listing takes at most a tenth of the time, however busy the kind.
-			sooner(r.passEnded.Add(min(max(10*r.scanTime, time.Second), r.interval())))
+			sooner(r.passEnded.Add(min(max(10*r.scanTime, time.Second<<min(r.fruitless, 10)), r.interval())))
 		}
 	}
 	return next
@@ -257,65 +262,4 @@ func (r *Runner) period() time.Duration {
 		}
 	}
 	return cmp.Or(r.engine.SyncPeriod, rule.MaxDuration)
-}
-
-// Report returns where the runner stands.
-func (r *Runner) Report() Report {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	report := Report{State: r.state, Probed: r.probed, Passing: r.passing, DryRun: r.dryRun, LastSuccess: r.lastSuccess, Problem: r.problem()}
-	if r.last != nil {
-		report.LastRun = r.last.run()
-	}
-	t := r.current
-	if r.last != nil && r.continuous() {
-		t = r.last
-	}
-	report.Notes = slices.DeleteFunc([]string{
-		t.describe(reap.Unknown, "could not be judged"),
-		t.describe(reap.Blocked, "cannot be evicted yet"),
-	}, func(note string) bool { return note == "" })
-	if n := t.counts[due]; n > 0 && r.rule.Rate != nil {
-		report.Notes = append(report.Notes, fmt.Sprintf("%d wait for limits.rate", n))
-	}
-	return report
-}
-
-func (r *Runner) problem() *Problem {
-	if r.state.Halted != "" {
-		return &Problem{v1.ReasonHalted, r.state.Halted}
-	}
-	if r.obstacle != nil {
-		return r.obstacle
-	}
-	for _, t := range r.sortedTracks() {
-		if err := t.watchError(); err != nil {
-			return ProblemOf(err)
-		}
-	}
-	if r.passProblem != nil || r.last == nil {
-		return r.passProblem
-	}
-	if failed := r.last.describe(reap.Failed, "could not be removed"); failed != "" {
-		return &Problem{v1.ReasonFailed, failed}
-	}
-	if r.last.unreadable != nil && r.last.counts[reap.Unknown] > 0 {
-		return ProblemOf(r.last.unreadable)
-	}
-	return nil
-}
-
-// Metrics returns the runner's gauges.
-func (r *Runner) Metrics() metrics.RuleState {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	state := metrics.RuleState{Ready: r.problem() == nil, Due: r.current.dueNow(), Pending: r.current.counts[pending], LastSuccess: r.lastSuccess}
-	if r.last != nil {
-		// A pass under way has not yet met them all.
-		state.Pending = r.last.counts[pending]
-	}
-	for _, t := range r.tracks {
-		state.Queued += int64(t.queued())
-	}
-	return state
 }

@@ -2,14 +2,12 @@ package sweep
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/reap"
 	"github.com/winnow-dev/winnow/internal/rule"
@@ -54,37 +52,79 @@ func (r *Runner) settle(ctx context.Context, t *track, key string) {
 			r.passSoon()
 			return
 		}
-		r.act(ctx, t, f.Candidate, todo)
+		r.act(ctx, t, f, todo)
 	}
 }
 
 // act carries out a verdict, and sets the timer for whatever comes next.
-func (r *Runner) act(ctx context.Context, t *track, c reap.Candidate, todo chore) reap.Result {
+func (r *Runner) act(ctx context.Context, t *track, f Finding, todo chore) {
+	c, now := f.Candidate, time.Now()
+	if todo != noChore {
+		id := hashOf(string(c.UID))
+		if delay, last := t.remarked.delay(id); now.Before(last.Add(delay)) {
+			t.schedule(c.Key(), last.Add(delay), (*timers).offer)
+			return
+		}
+		// The first notice is the usual case, and there can be very many.
+		if f.Notice != "" || t.waits.wasNoticed(c.Key()) {
+			t.remarked.wrote(id, now.Unix(), now)
+		}
+	}
 	switch {
 	case todo == giveNotice:
 		if err := r.giveNotice(ctx, t, c); apierrors.IsConflict(err) {
 			t.schedule(c.Key(), time.Now().Add(50*time.Millisecond), (*timers).offer)
-			return reap.Result{}
+			return
 		} else if err != nil {
 			r.job.Metrics.Failed(t.kind)
-			return r.follow(ctx, t, reap.Result{Outcome: reap.Failed, Candidate: c, Err: fmt.Errorf("giving notice: %w", err)})
+			r.follow(ctx, t, reap.Result{Outcome: reap.Failed, Candidate: c, Err: fmt.Errorf("giving notice: %w", err)})
+			return
 		}
 	case todo == withdrawNotice:
 		r.withdraw(ctx, t, c.Ref)
-	case c.Verdict.IsDue(time.Now()):
-		return r.follow(ctx, t, r.engine.Gate.Remove(ctx, r.order, c))
+	case c.Verdict.IsDue(now):
+		r.follow(ctx, t, r.submit(ctx, t, f))
+		return
 	}
 	if c.Verdict.State == rule.Due && r.continuous() {
 		t.schedule(c.Key(), c.Verdict.At, (*timers).offer)
 	}
 	r.observe(ctx, t, c)
-	return reap.Result{}
+}
+
+// submit hands a finding to the gate, unless its object keeps being recreated
+// and this one is still very young.
+func (r *Runner) submit(ctx context.Context, t *track, f Finding) reap.Result {
+	if !r.continuous() {
+		return r.engine.Gate.Remove(ctx, r.order, f.Candidate)
+	}
+	if delay, _ := t.recreated.delay(f.lineage); delay > 0 {
+		if at := time.Unix(f.created, 0).Add(delay); at.After(time.Now()) {
+			f.Verdict.At = at
+			return reap.Result{Outcome: reap.NotDue, Candidate: f.Candidate}
+		}
+	}
+	result := r.engine.Gate.Remove(ctx, r.order, f.Candidate)
+	if result.Outcome != reap.Deleted && result.Outcome != reap.Evicted {
+		return result
+	}
+	if count := t.recreated.wrote(f.lineage, f.created, time.Now()); count >= freeEchoes {
+		note := f.String() + " keeps being recreated, so its removal is slowed to once a minute; stop whatever makes it, or exclude it"
+		r.mu.Lock()
+		r.echoNote, r.echoAt = note, time.Now()
+		r.mu.Unlock()
+		if count == freeEchoes {
+			r.log.Info("Object keeps being recreated", "object", f.String())
+			r.engine.warnings.Emit(ctx, f.Ref, corev1.EventTypeWarning, "Recreated", note)
+		}
+	}
+	return result
 }
 
 // follow records the result of an attempt, and sets a timer if there is to be another.
-func (r *Runner) follow(ctx context.Context, t *track, result reap.Result) reap.Result {
+func (r *Runner) follow(ctx context.Context, t *track, result reap.Result) {
 	if ctx.Err() != nil && !result.Outcome.Removed() {
-		return result
+		return
 	}
 	key := result.Key()
 	repeats := r.report(ctx, t, result)
@@ -114,7 +154,6 @@ func (r *Runner) follow(ctx context.Context, t *track, result reap.Result) reap.
 	if retry {
 		t.schedule(key, at, (*timers).offer)
 	}
-	return result
 }
 
 // judgeLive is the verdict that the gate asks for before it acts.
@@ -126,40 +165,4 @@ func (r *Runner) judgeLive(ctx context.Context, o *kube.Object) rule.Verdict {
 	}
 	v, _ := t.waits.apply(f, time.Now())
 	return v
-}
-
-func (r *Runner) noticeKey() string { return v1.MarkPendingPrefix + string(r.rule.Source.UID) }
-
-func (r *Runner) giveNotice(ctx context.Context, t *track, c reap.Candidate) error {
-	if err := r.valid(); err != nil {
-		return err
-	}
-	// The wait runs from the notice, which in a large pass comes well after the verdict.
-	notBefore := t.waits.endOfWait(time.Now())
-	value, err := json.Marshal(r.engine.signer.sign(r.rule.Source, c.UID, notBefore))
-	if err != nil {
-		return err
-	}
-	if err := annotate(ctx, r.engine.Client, c.Ref, map[string]*string{r.noticeKey(): new(string(value))}); err != nil {
-		return err
-	}
-	t.waits.noticed(c.Ref, notBefore)
-	r.log.Info("Gave notice", "object", c.String(), "uid", c.UID, "notBefore", rule.FormatTime(notBefore), "reason", c.Verdict.Reason)
-	r.engine.notices.Emit(ctx, c.Ref, corev1.EventTypeWarning, "PendingRemoval", fmt.Sprintf(
-		"%s will act on this object no earlier than %s. To keep it, label it %s=true. Reason: %s",
-		r.rule.Source, rule.FormatTime(notBefore), v1.MarkKeep, c.Verdict.Reason))
-	return nil
-}
-
-// withdraw needs no precondition: a mark removed in error only restarts a wait.
-func (r *Runner) withdraw(ctx context.Context, t *track, ref kube.Ref) {
-	ref.UID, ref.ResourceVersion = "", ""
-	if err := annotate(ctx, r.engine.Client, ref, map[string]*string{r.noticeKey(): nil}); err == nil {
-		r.log.Info("Withdrew notice", "object", ref.String())
-	} else if ctx.Err() == nil {
-		r.log.Error(err, "Cannot withdraw notice", "object", ref.String())
-		if r.continuous() {
-			t.schedule(ref.Key(), time.Now().Add(maxRetryWait), (*timers).offer)
-		}
-	}
 }

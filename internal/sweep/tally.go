@@ -10,6 +10,7 @@ import (
 	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/reap"
+	"github.com/winnow-dev/winnow/internal/rule"
 )
 
 // Outcomes that the gate never gives, or not under this name.
@@ -43,13 +44,16 @@ type tally struct {
 	standing map[objectID]standing
 	counts   map[reap.Outcome]int64
 	samples  map[reap.Outcome][]sample
-	// unreadable is the latest failed look-up.
-	unreadable error
+	// unreadable counts the unknown verdicts that come from a failed look-up, and
+	// lookupErr is the latest such failure.
+	unreadable int64
+	lookupErr  error
 }
 
 type standing struct {
-	outcome  reap.Outcome
-	attempts int
+	outcome    reap.Outcome
+	attempts   int32
+	unreadable bool
 }
 
 type sample struct {
@@ -67,14 +71,18 @@ func isDue(o reap.Outcome) bool {
 
 // record notes an object's latest outcome. It returns how many times in a row
 // the object has had it before, and whether it is one of the samples.
-func (t *tally) record(id objectID, outcome reap.Outcome, reason string) (repeats int, sampled bool) {
+func (t *tally) record(id objectID, result reap.Result) (repeats int, sampled bool) {
+	outcome := result.Outcome
 	previous, had := t.standing[id]
 	if had {
 		t.counts[previous.outcome]--
 		t.samples[previous.outcome] = slices.DeleteFunc(t.samples[previous.outcome], func(s sample) bool { return s.id == id })
 		delete(t.standing, id)
 		if previous.outcome == outcome {
-			repeats = previous.attempts + 1
+			repeats = int(previous.attempts) + 1
+		}
+		if previous.unreadable {
+			t.unreadable--
 		}
 	}
 	switch {
@@ -83,11 +91,15 @@ func (t *tally) record(id objectID, outcome reap.Outcome, reason string) (repeat
 	case outcome == reap.Gone || outcome == reap.NotDue:
 		return 0, false
 	default:
-		t.standing[id] = standing{outcome, repeats}
+		unreadable := outcome == reap.Unknown && result.Verdict.Cause == rule.Unreadable
+		t.standing[id] = standing{outcome, int32(repeats), unreadable}
 		t.counts[outcome]++
+		if unreadable {
+			t.unreadable, t.lookupErr = t.unreadable+1, result.Verdict.Err
+		}
 	}
 	if sampled = len(t.samples[outcome]) < samplesPerOutcome; sampled {
-		t.samples[outcome] = append(t.samples[outcome], sample{id, kube.Clip(reason, maxSampleReason)})
+		t.samples[outcome] = append(t.samples[outcome], sample{id, kube.Clip(result.Reason(), maxSampleReason)})
 	}
 	return repeats, sampled
 }
@@ -115,6 +127,18 @@ func (t *tally) run() *v1.Run {
 		}
 	}
 	return run
+}
+
+// problem returns what is wrong among the outcomes. A nil *tally has none.
+func (t *tally) problem() *Problem {
+	switch {
+	case t == nil:
+	case t.counts[reap.Failed] > 0:
+		return &Problem{v1.ReasonFailed, t.describe(reap.Failed, "could not be removed")}
+	case t.unreadable > 0:
+		return ProblemOf(t.lookupErr)
+	}
+	return nil
 }
 
 // describe tells of the objects with an outcome, or returns "" if there are none.

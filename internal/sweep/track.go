@@ -5,14 +5,9 @@ import (
 	"sync"
 	"time"
 
-	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/rule"
 )
-
-// maxInbox is how many changed objects a track holds while it is behind. Beyond
-// that it holds only their keys, and reads them again.
-const maxInbox = 1024
 
 // track is one rule's dealings with one kind: its watches, timers and waits.
 type track struct {
@@ -24,6 +19,8 @@ type track struct {
 	started time.Time
 	ready   chan struct{} // nudged when the inbox or the earliest timer changes
 	close   func()
+	// recreated and remarked count the removals and the marks that others undo.
+	recreated, remarked echoes
 
 	mu     sync.Mutex // guards the rest; taken after Runner.mu
 	timers timers
@@ -71,6 +68,13 @@ func (t *track) dispatch(ctx context.Context, running *sync.WaitGroup) {
 	r := t.runner
 	sleep := time.NewTimer(maxSleep)
 	defer sleep.Stop()
+	fire := func(key string) {
+		t.cancel(key)
+		running.Go(func() {
+			defer func() { <-r.slots }()
+			r.settle(ctx, t, key)
+		})
+	}
 	for ctx.Err() == nil {
 		t.mu.Lock()
 		inbox := t.inbox
@@ -80,9 +84,11 @@ func (t *track) dispatch(ctx context.Context, running *sync.WaitGroup) {
 			t.changed(ctx, key, c)
 		}
 
-		t.mu.Lock()
-		key, at, ok := t.timers.next()
-		t.mu.Unlock()
+		key, at, ok := t.nextTimer()
+		// Events must not starve timers, so all that can start do so now.
+		for ; ok && !at.After(time.Now()) && r.trySlot(); key, at, ok = t.nextTimer() {
+			fire(key)
+		}
 		var slot chan struct{} // nil, and so never ready, unless a timer is due
 		wait := maxSleep
 		if ok && at.After(time.Now()) {
@@ -93,15 +99,26 @@ func (t *track) dispatch(ctx context.Context, running *sync.WaitGroup) {
 		sleep.Reset(wait)
 		select {
 		case slot <- struct{}{}:
-			t.cancel(key)
-			running.Go(func() {
-				defer func() { <-r.slots }()
-				r.settle(ctx, t, key)
-			})
+			fire(key)
 		case <-t.ready:
 		case <-sleep.C:
 		case <-ctx.Done():
 		}
+	}
+}
+
+func (t *track) nextTimer() (string, time.Time, bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.timers.next()
+}
+
+func (r *Runner) trySlot() bool {
+	select {
+	case r.slots <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -181,77 +198,4 @@ func (t *track) watchError() error {
 		}
 	}
 	return nil
-}
-
-// feed is a track's subscription to one watch. It only files events: the watch
-// is shared, and one rule's costly expression must not slow another's.
-type feed struct {
-	track *track
-	// Guarded by track.mu.
-	opening bool
-	err     error
-}
-
-func (f *feed) Put(o *kube.Object) {
-	t := f.track
-	r := t.runner
-	if r.job.seen != nil {
-		r.job.seen(o)
-	}
-	if t.concerns(o) {
-		t.file(o.Key(), change{object: o})
-	}
-}
-
-func (f *feed) Drop(o *kube.Object) {
-	if f.track.concerns(o) {
-		f.track.file(o.Key(), change{dropped: true})
-	}
-}
-
-func (f *feed) Synced() {
-	f.setState(nil)
-	f.track.runner.update(func() { f.track.runner.wantPass = true })
-}
-
-func (f *feed) Broken(err error) {
-	f.setState(err)
-	f.track.runner.log.V(1).Info("Watch is down", "kind", f.track.kind, "error", err.Error())
-	nudge(f.track.runner.wake)
-}
-
-func (f *feed) setState(err error) {
-	f.track.mu.Lock()
-	defer f.track.mu.Unlock()
-	f.opening, f.err = false, err
-}
-
-// concerns reports whether the object is in the target, or may have just left it.
-func (t *track) concerns(o *kube.Object) bool {
-	r := t.runner
-	if confined := r.rule.Source.Namespace; confined != "" && o.Namespace != confined {
-		return false
-	}
-	if r.rule.Target.MatchOwn(o) {
-		return true
-	}
-	key := o.Key()
-	t.mu.Lock()
-	_, filed := t.inbox[key]
-	known := filed || t.timers.byKey[key] != nil
-	t.mu.Unlock()
-	return known || r.hasStanding(t, key) || r.rule.For > 0 && o.Annotations[v1.MarkPendingPrefix+string(r.rule.Source.UID)] != ""
-}
-
-func (t *track) file(key string, c change) {
-	t.mu.Lock()
-	if t.inbox == nil {
-		t.inbox = map[string]change{}
-	}
-	if len(t.inbox) >= maxInbox {
-		c.object = nil
-	}
-	t.inbox[key] = c
-	t.mu.Unlock()
-	nudge(t.ready)
 }

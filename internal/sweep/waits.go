@@ -43,6 +43,8 @@ type wait struct {
 	// floor is the earliest time that a mark may give.
 	floor time.Time
 	epoch uint32
+	// noticed is true once this process has written a mark.
+	noticed bool
 	// entries is when each stale entry of a Prune rule may go. It is not stored,
 	// so these waits restart with the process.
 	entries map[string]time.Time
@@ -142,9 +144,17 @@ func (w *waits) applyToEntries(current *wait, v rule.Verdict, now time.Time) rul
 func (w *waits) noticed(ref kube.Ref, notBefore time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if current := w.byKey[ref.Key()]; current != nil && current.uid == ref.UID && notBefore.After(current.floor) {
-		current.floor = notBefore
+	if current := w.byKey[ref.Key()]; current != nil && current.uid == ref.UID {
+		if current.noticed = true; notBefore.After(current.floor) {
+			current.floor = notBefore
+		}
 	}
+}
+
+func (w *waits) wasNoticed(key string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.byKey[key] != nil && w.byKey[key].noticed
 }
 
 func (w *waits) has(key string) bool {

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/rule"
@@ -49,8 +50,11 @@ type Bin struct {
 	log       logr.Logger
 	saved     kube.Signal
 
-	queueMu sync.Mutex
+	queueMu sync.Mutex // guards the next two
 	queue   []*save
+	// copies are of objects that may still exist. A removal that keeps failing
+	// would otherwise fill the bin with the same manifest.
+	copies map[types.UID]savedCopy
 
 	mu      sync.Mutex // held while writing; guards the rest
 	open    map[time.Duration]*batch
@@ -67,6 +71,13 @@ type save struct {
 	err  error
 }
 
+type savedCopy struct {
+	resourceVersion string
+	hold            time.Duration
+	// until is when a tenth of the hold has passed.
+	until time.Time
+}
+
 type batch struct {
 	secret *corev1.Secret
 	plain  int
@@ -74,17 +85,40 @@ type batch struct {
 
 // NewBin keeps at most limit bytes in a namespace.
 func NewBin(client *kube.Client, namespace string, limit int64, log logr.Logger) *Bin {
-	return &Bin{client: client, namespace: namespace, limit: limit, log: log, open: map[time.Duration]*batch{}}
+	return &Bin{client: client, namespace: namespace, limit: limit, log: log, open: map[time.Duration]*batch{}, copies: map[types.UID]savedCopy{}}
 }
 
 // Save returns once a copy of the object is stored. Saves that wait together
 // share one write.
 func (b *Bin) Save(ctx context.Context, o *kube.Object, r *rule.Rule, reason string) error {
-	line, err := encode(o, r, reason)
-	if err != nil {
-		return err
+	b.queueMu.Lock()
+	have := b.copies[o.UID]
+	b.queueMu.Unlock()
+	if have.resourceVersion == o.ResourceVersion && have.hold >= r.Backup && time.Now().Before(have.until) {
+		return nil
 	}
-	mine := &save{line: line, hold: r.Backup}
+	line, err := encode(o, r, reason)
+	if err == nil {
+		err = b.store(ctx, &save{line: line, hold: r.Backup})
+	}
+	if err == nil {
+		b.queueMu.Lock()
+		defer b.queueMu.Unlock()
+		b.copies[o.UID] = savedCopy{o.ResourceVersion, r.Backup, time.Now().Add(r.Backup / 10)}
+	}
+	return err
+}
+
+// Removed says that an object will not be saved again. A nil *Bin ignores it.
+func (b *Bin) Removed(uid types.UID) {
+	if b != nil {
+		b.queueMu.Lock()
+		defer b.queueMu.Unlock()
+		delete(b.copies, uid)
+	}
+}
+
+func (b *Bin) store(ctx context.Context, mine *save) error {
 	b.queueMu.Lock()
 	b.queue = append(b.queue, mine)
 	b.queueMu.Unlock()

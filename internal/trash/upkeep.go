@@ -3,11 +3,13 @@ package trash
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/rule"
@@ -65,5 +67,8 @@ func (b *Bin) tidy(ctx context.Context) (time.Duration, error) {
 		return wait, fmt.Errorf("counting backups: %w", err)
 	}
 	b.size, b.counted = size, time.Now()
+	b.queueMu.Lock()
+	defer b.queueMu.Unlock()
+	maps.DeleteFunc(b.copies, func(_ types.UID, c savedCopy) bool { return b.counted.After(c.until) })
 	return wait, nil
 }

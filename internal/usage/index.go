@@ -58,6 +58,13 @@ func (x *Index) Load(ctx context.Context, target *kube.Resource, namespace strin
 	x.view(ctx, target, namespace)
 }
 
+// reset forgets the tables, so that they are opened again when next needed.
+func (x *Index) reset() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.catalog, x.views = nil, nil
+}
+
 func (x *Index) view(ctx context.Context, target *kube.Resource, namespace string) *view {
 	if !x.question.Narrow {
 		namespace = ""

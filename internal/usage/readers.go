@@ -3,6 +3,8 @@ package usage
 import (
 	"cmp"
 	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/winnow-dev/winnow/internal/kube"
 )
@@ -73,6 +76,9 @@ func readIngress(c *collector, ingress *networkingv1.Ingress) error {
 	return nil
 }
 
+// templateVariable matches a part of a name, such as ${pvc.name}, that a provisioner fills in.
+var templateVariable = regexp.MustCompile(`\$\{[^}]*\}`)
+
 // readStorageParameters reads pairs such as csi.storage.k8s.io/provisioner-secret-name
 // and ...-secret-namespace, and the in-tree adminSecretName and adminSecretNamespace.
 func readStorageParameters(c *collector, o *kube.Object) error {
@@ -89,7 +95,15 @@ func readStorageParameters(c *collector, o *kube.Object) error {
 		if strings.Contains(namespace, "$") {
 			namespace = anyNamespace
 		}
-		c.addIn(secret, namespace, name)
+		pattern := templateVariable.ReplaceAllString(name, "*")
+		if pattern == name {
+			c.addIn(secret, namespace, name)
+			continue
+		}
+		c.matchers = append(c.matchers, func(o *kube.Object) bool {
+			fits, _ := path.Match(pattern, o.Name)
+			return fits && (namespace == anyNamespace || namespace == o.Namespace)
+		})
 	}
 	return err
 }
@@ -144,7 +158,7 @@ func readClusterRole(c *collector, r *rbacv1.ClusterRole) error {
 		if err != nil {
 			return err
 		}
-		c.selectors = append(c.selectors, selector)
+		c.matchers = append(c.matchers, func(o *kube.Object) bool { return selector.Matches(labels.Set(o.Labels)) })
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package usage
 import (
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -63,13 +62,15 @@ func references(kind kinds, o *kube.Object) []reference {
 	return refs
 }
 
+type matcher func(*kube.Object) bool
+
 // collector gathers what one referrer uses.
 type collector struct {
 	// home is the namespace of a reference that names none.
 	home       string
 	references []reference
-	// selectors match the labels of ClusterRoles.
-	selectors []labels.Selector
+	// matchers stand for references that name no one object.
+	matchers []matcher
 }
 
 func (c *collector) add(kind kinds, name string) { c.addIn(kind, "", name) }

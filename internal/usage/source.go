@@ -71,6 +71,8 @@ func (q Question) sources(catalog *kube.Catalog, target *kube.Resource) (sources
 		// Unlike a kind in the table, one that a policy names must exist.
 		if res, resolveErr := catalog.Resolve(by.Kind); resolveErr != nil {
 			err = resolveErr
+		} else if res.BeingRemoved() {
+			err = fmt.Errorf("kind %s is being uninstalled", res)
 		} else {
 			sources = append(sources, q.usedBy(res, by.Names, target))
 		}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/winnow-dev/winnow/internal/kube"
 )
 
@@ -17,11 +15,13 @@ type table struct {
 	source  *source
 	ctx     context.Context // bounds the source's expressions
 	settled kube.Signal
+	// used, if set, is told the references of each referrer that is put.
+	used func([]reference)
 
 	mu        sync.RWMutex
 	targets   map[reference]*target
 	referrers map[string][]*target // by the referrer's key
-	selectors map[string][]labels.Selector
+	matchers  map[string][]matcher
 	faults    map[string]error
 	err       error
 }
@@ -45,20 +45,26 @@ func (t *table) Listing() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.targets, t.referrers = map[reference]*target{}, map[string][]*target{}
-	t.selectors, t.faults = map[string][]labels.Selector{}, map[string]error{}
+	t.matchers, t.faults = map[string][]matcher{}, map[string]error{}
 }
 
 func (t *table) Put(o *kube.Object) {
 	found, err := t.source.read(t.ctx, o)
-	key := o.Key()
+	t.store(o.Key(), found, err)
+	if t.used != nil {
+		t.used(found.references)
+	}
+}
+
+func (t *table) store(key string, found *collector, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.forget(key)
 	if err != nil {
 		t.faults[key] = err
 	}
-	if len(found.selectors) > 0 {
-		t.selectors[key] = found.selectors
+	if len(found.matchers) > 0 {
+		t.matchers[key] = found.matchers
 	}
 	if len(found.references) == 0 {
 		return
@@ -92,7 +98,7 @@ func (t *table) forget(key string) {
 		}
 	}
 	delete(t.referrers, key)
-	delete(t.selectors, key)
+	delete(t.matchers, key)
 	delete(t.faults, key)
 }
 
@@ -145,8 +151,8 @@ func (t *table) users(s *source, o *kube.Object, refs []reference, all bool) (ke
 			}
 		}
 	}
-	for key, selectors := range t.selectors {
-		if s.kind == clusterRole && slices.ContainsFunc(selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(o.Labels)) }) {
+	for key, matchers := range t.matchers {
+		if slices.ContainsFunc(matchers, func(m matcher) bool { return m(o) }) {
 			keys = append(keys, key)
 		}
 	}
