@@ -17,6 +17,7 @@ func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(SchemeGroupVersion,
 		&SweepPolicy{}, &SweepPolicyList{},
 		&ClusterSweepPolicy{}, &ClusterSweepPolicyList{},
+		&SyncPolicy{}, &SyncPolicyList{},
 	)
 	metav1.AddToGroupVersion(s, SchemeGroupVersion)
 	return nil

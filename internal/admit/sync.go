@@ -2,10 +2,39 @@ package admit
 
 import (
 	"context"
-	"errors"
+	"slices"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/mirror"
 )
 
-// syncPolicy adds the findings on a SyncPolicy, given as its JSON decodes.
-func (r *review) syncPolicy(context.Context, map[string]any) error {
-	return errors.New("this webhook cannot check a SyncPolicy")
+// syncPolicy adds the findings on a SyncPolicy, given as its JSON decodes. Its
+// author chooses where the data goes, so must be able to read all of it.
+func (r *review) syncPolicy(ctx context.Context, content map[string]any) error {
+	plan, faults := mirror.FromPolicy(content)
+	r.fault(faults...)
+	if plan == nil {
+		return nil
+	}
+	catalog, err := r.options.Cluster.Discover(ctx)
+	if err != nil {
+		return err
+	}
+	kinds := plan.Resolve(catalog)
+	r.fault(kinds.Faults...)
+	r.controllerNeeds = plan.ControllerRights(kinds.Targets)
+
+	r.require(kindsPath, toAct, plan.TargetRights(kinds.Targets...)...)
+	for _, missing := range kinds.Missing {
+		r.warn("%s: %v; the policy will wait for it, and delete no key until then", missing.Path, missing.Err)
+		r.require(missing.Path, toAwait, plan.TargetRights(anyKindOf(missing.Kind.Group))...)
+	}
+	r.require(specPath, "which the policy reads for namespaceSelector or endpoints", plan.LookupRights()...)
+	if right, ok := plan.Etcd.SecretRight(); ok {
+		r.require(specPath.Child("etcd", "tlsSecretRef"), toAct, right)
+	}
+	if slices.ContainsFunc(kinds.Targets, func(res *kube.Resource) bool { return res.Is(kube.SecretKind) }) && !plan.Etcd.Encrypted() {
+		r.warn("spec.etcd.endpoints: what the policy takes from Secrets will be sent unencrypted; use https")
+	}
+	return nil
 }

@@ -1,0 +1,111 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+// publishGap is the least time between two reports, each of which walks the
+// keys that differ and the objects that failed.
+const publishGap = 200 * time.Millisecond
+
+// clusterError is a fault on the way to a store that is not the store's.
+type clusterError struct{ error }
+
+func (e clusterError) Unwrap() error { return e.error }
+
+func problemOf(err error) *sweep.Problem {
+	var (
+		conflict  *ConflictError
+		forbidden *kube.ForbiddenError
+	)
+	switch {
+	case errors.As(err, &conflict):
+		return &sweep.Problem{Reason: v1.ReasonConflict, Message: conflict.Message}
+	case errors.As(err, &forbidden):
+		// The only right that a store takes is the one to its Secret.
+		return &sweep.Problem{Reason: v1.ReasonForbidden, Message: err.Error() + ". Grant it to the controller with the chart's sync.tlsSecrets, or with a Role."}
+	case errors.As(err, &clusterError{}), apierrors.IsForbidden(err):
+		return sweep.ProblemOf(err)
+	}
+	return &sweep.Problem{Reason: v1.ReasonStoreUnavailable, Message: err.Error() + ". This is retried."}
+}
+
+// withState returns the last report with the state as it is now.
+func (w *writer) withState() *Report {
+	report := w.Report()
+	report.State = w.state
+	return &report
+}
+
+func (w *writer) publish() {
+	w.published = time.Now()
+	health := w.from.health()
+	r := &Report{State: w.state, Probed: w.probed || health.problem != nil, DryRun: w.claim.DryRun}
+	r.Failed, r.Samples = w.from.failures()
+	r.Keys, r.Pending = w.job.Keys, int64(len(w.pending))
+	if w.session != nil {
+		r.Keys = int64(w.session.Len())
+	}
+	if health.complete() {
+		r.Stale = int64(len(w.stale))
+	}
+	var halted, failed *sweep.Problem
+	if w.state.Halted != "" {
+		halted = &sweep.Problem{Reason: v1.ReasonHalted, Message: w.state.Halted}
+	}
+	if r.Failed > 0 {
+		failed = &sweep.Problem{Reason: v1.ReasonFailed, Message: fmt.Sprintf(
+			"%d objects cannot be mirrored, and what is stored for them stays. %s: %s", r.Failed, r.Samples[0].Object, r.Samples[0].Reason)}
+		if r.Stale > 0 && !w.from.allKeyed() {
+			failed.Message += ". Stale keys left from earlier stay too, until every object's key is known."
+		}
+	}
+	if r.DryRun {
+		halted = w.rehearse(r, health)
+	} else {
+		for _, c := range w.pending {
+			if r.BehindSince.IsZero() || c.since.Before(r.BehindSince) {
+				r.BehindSince = c.since
+			}
+		}
+		if at := w.budget.NextOpening(); r.Stale > 0 && !at.IsZero() {
+			r.Notes = append(r.Notes, "stale keys are waiting for the next window of limits.rate")
+		}
+	}
+	r.Problem = cmp.Or(w.trouble, w.held, health.problem, halted, failed)
+	if !reflect.DeepEqual(r, w.report.Swap(r)) {
+		w.job.Changed()
+	}
+}
+
+// rehearse adds what a real run would do, and returns a problem if it would halt.
+func (w *writer) rehearse(r *Report, health health) *sweep.Problem {
+	sample := func(keys []string, reason string) (samples []v1.Sample) {
+		for _, key := range keys {
+			samples = keepFirst(samples, v1.Sample{Object: w.shown(key), Outcome: "DryRun", Reason: reason})
+		}
+		return samples
+	}
+	r.Samples = append(r.Samples, sample(slices.Collect(maps.Keys(w.pending)), "the key would be written")...)
+	if !health.complete() {
+		return nil
+	}
+	due := w.due()
+	r.Samples = append(r.Samples, sample(due, "the key would be deleted")...)
+	if why := w.tooMany(len(due)); why != "" {
+		return &sweep.Problem{Reason: v1.ReasonHalted, Message: sweep.WouldHalt + why}
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package mirror
+
+import (
+	"slices"
+	"strings"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/reap"
+	"github.com/winnow-dev/winnow/internal/sweep"
+	"github.com/winnow-dev/winnow/pkg/metrics"
+)
+
+// maxSamples is the most samples of each outcome.
+const maxSamples = 5
+
+// State is what a runner must know of the one before it.
+type State struct {
+	// HandledRun is the last run token whose comparison has ended.
+	HandledRun   string
+	TotalDeleted int64
+	Window       reap.Window
+	// Halted says why no more keys are deleted, if that is so.
+	Halted           string
+	LastInterruption *v1.Interruption
+}
+
+// Report is where a runner stands.
+type Report struct {
+	State
+	metrics.SyncState
+	// Probed is false until the store has first caught up, or something stands in the way.
+	Probed bool
+	// Problem is nil if the policy is doing all that it should.
+	Problem *sweep.Problem
+	Notes   []string
+	Samples []v1.Sample
+	DryRun  bool
+}
+
+// keepFirst adds a sample, and keeps the first few by name, so that status does
+// not change with the order of a map.
+func keepFirst(samples []v1.Sample, s v1.Sample) []v1.Sample {
+	i, _ := slices.BinarySearchFunc(samples, s, func(a, b v1.Sample) int { return strings.Compare(a.Object, b.Object) })
+	if i >= maxSamples {
+		return samples
+	}
+	samples = slices.Insert(samples, i, s)
+	return samples[:min(len(samples), maxSamples)]
+}

@@ -1,0 +1,121 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/pkg/metrics"
+)
+
+// Engine is what the runners of all policies share.
+type Engine struct {
+	Client *kube.Client
+	Survey *kube.Survey
+	// Store returns the store of a plan. It makes no request.
+	Store func(*Plan) Store
+	Log   logr.Logger
+	// DryRun makes every plan a dry run.
+	DryRun bool
+}
+
+// cluster names this cluster by the UID of kube-system, which cannot be deleted.
+func (e *Engine) cluster(ctx context.Context) (types.UID, error) {
+	const name = "kube-system"
+	namespace, err := e.Client.Get(ctx, kube.Query{Resource: kube.Namespaces()}, name)
+	if err != nil {
+		return "", err
+	}
+	if namespace == nil {
+		return "", fmt.Errorf("the Namespace %s, whose UID names the cluster, does not exist", name)
+	}
+	return namespace.UID, nil
+}
+
+// Job is one generation of one policy. Its pointers and functions are required.
+type Job struct {
+	Plan  *Plan
+	State State
+	// Keys is how many the store was last known to hold.
+	Keys int64
+	// RunToken becomes State.HandledRun once the store has caught up.
+	RunToken string
+	Metrics  *metrics.Sync
+	// Changed is called when the report has changed.
+	Changed func()
+	// Reserve stores the report. It is called before more of a rate window is
+	// spent than has been stored.
+	Reserve func(context.Context) error
+	// Valid is asked before every write. An error says that the plan may no
+	// longer be in force, or that this process may no longer lead.
+	Valid func() error
+}
+
+// Runner keeps one plan in force.
+type Runner struct {
+	engine  *Engine
+	job     Job
+	changes *changes
+	source  atomic.Pointer[source]
+	report  atomic.Pointer[Report]
+	stop    func()
+}
+
+// Start runs a job until Stop is called or ctx ends.
+func (e *Engine) Start(ctx context.Context, job Job) *Runner {
+	ctx, cancel := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	r := &Runner{engine: e, job: job, changes: newChanges(), stop: func() { cancel(); group.Wait() }}
+	r.report.Store(&Report{State: job.State, SyncState: metrics.SyncState{Keys: job.Keys}})
+	started := make(chan struct{})
+	group.Go(func() { r.follow(ctx, sync.OnceFunc(func() { close(started) })) })
+	group.Go(func() {
+		<-started
+		newWriter(r).run(ctx)
+	})
+	return r
+}
+
+// Stop returns once nothing more will be written.
+func (r *Runner) Stop() { r.stop() }
+
+// Report returns where the runner stands.
+func (r *Runner) Report() Report { return *r.report.Load() }
+
+// follow keeps a source on the plan's kinds, and replaces it when they come, go
+// or change their version.
+func (r *Runner) follow(ctx context.Context, started func()) {
+	stop := func() {}
+	defer func() { stop() }()
+	for {
+		changed := r.engine.Survey.Changed()
+		kinds := r.job.Plan.Resolve(r.engine.Client.Catalog())
+		if s := r.source.Load(); s == nil || !s.serves(kinds) {
+			stop = r.replaceSource(ctx, kinds, stop)
+		}
+		started()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *Runner) replaceSource(ctx context.Context, kinds *rule.Resolution, stopOld func()) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	s := newSource(ctx, r.job.Plan, kinds, r.changes)
+	// The writer leaves the old source before that stops being current.
+	r.source.Store(s)
+	r.changes.wake()
+	stopOld()
+	var running sync.WaitGroup
+	running.Go(func() { s.run(ctx, r.engine.Client) })
+	return func() { cancel(); running.Wait() }
+}

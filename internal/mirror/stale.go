@@ -1,0 +1,103 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/reap"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+// deletion is one batch of deleted keys. Those of the last rule.DefaultInterval
+// count towards limits.haltAbove, so that a trickle halts as a flood does.
+type deletion struct {
+	at    time.Time
+	count int
+}
+
+// due returns the stale keys that may go, given a complete source. While any
+// object's key is unknown, so is whether a key left from earlier is that object's.
+func (w *writer) due() (keys []string) {
+	allKeyed := w.from.allKeyed()
+	for key, c := range w.stale {
+		if allKeyed || c.released {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// tooMany says why deleting so many keys would pass limits.haltAbove, if it would.
+func (w *writer) tooMany(due int) string {
+	w.recent = slices.DeleteFunc(w.recent, func(d deletion) bool { return time.Since(d.at) > rule.DefaultInterval })
+	gone := 0
+	for _, d := range w.recent {
+		gone += d.count
+	}
+	if due == 0 || !w.plan.Halt.Exceeded(int64(due+gone), int64(w.session.Len()+gone)) {
+		return ""
+	}
+	return fmt.Sprintf("%d of %d keys are stale or were deleted in the last minute, which is above limits.haltAbove (%s). "+
+		"Writes go on, and nothing more is deleted until the spec or the winnow.dev/run annotation changes.", due+gone, w.session.Len()+gone, w.plan.Halt)
+}
+
+// deletions returns the stale keys that the limits let go now. The source must be complete.
+func (w *writer) deletions(ctx context.Context, limit int) (batch []Change) {
+	if len(w.stale) == 0 || w.state.Halted != "" {
+		return nil
+	}
+	due := w.due()
+	if w.state.Halted = w.tooMany(len(due)); w.state.Halted != "" {
+		return nil
+	}
+	allowed, err := w.budget.Take(ctx, min(len(due), limit))
+	if err == nil {
+		// Recording the window takes time, and the last checks must come last.
+		err = w.valid(ctx)
+	}
+	if err != nil {
+		w.held = sweep.ProblemOf(fmt.Errorf("deleting stale keys: %w", err))
+		return nil
+	}
+	if !w.from.health().complete() {
+		return nil
+	}
+	for _, key := range due[:allowed] {
+		if _, wanted := w.from.get(key); !wanted {
+			batch = append(batch, Change{Key: key})
+		}
+	}
+	return batch
+}
+
+func (w *writer) reserve(ctx context.Context, window reap.Window) error {
+	w.state.Window = window
+	report := w.withState()
+	report.Probed = true
+	w.report.Store(report)
+	return w.job.Reserve(ctx)
+}
+
+func (w *writer) deleted(batch []Change) {
+	for _, c := range batch {
+		w.log.Info("Deleted", "key", w.shown(c.Key), "reason", "no object has this key")
+		w.job.Metrics.Deleted()
+		delete(w.stale, c.Key)
+	}
+	w.state.TotalDeleted += int64(len(batch))
+	if len(batch) > 0 && w.plan.Halt != nil {
+		w.recent = append(w.recent, deletion{time.Now(), len(batch)})
+	}
+}
+
+// shown returns a key as logs and status may have it.
+func (w *writer) shown(key string) string {
+	if w.plan.Key != nil && slices.ContainsFunc(w.from.kinds.Targets, func(res *kube.Resource) bool { return res.Is(kube.SecretKind) }) {
+		return "(withheld, since it could quote a Secret)"
+	}
+	return kube.Clip(key, maxReason)
+}

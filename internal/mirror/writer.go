@@ -1,0 +1,253 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/reap"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+const (
+	// tick is how often an idle writer looks at what no watch tells it of: the
+	// heartbeat, the rate window, and whether it may write again.
+	tick = time.Second
+	// The wait before a store is opened again grows from firstRetry to maxRetry.
+	firstRetry = 100 * time.Millisecond
+	maxRetry   = 5 * time.Second
+	// maxBatchWrites leaves room in a batch, so that writes cannot starve deletions.
+	maxBatchWrites = maxBatch * 3 / 4
+)
+
+// writer makes a store equal to a source. All of it belongs to one goroutine.
+type writer struct {
+	*Runner
+	plan   *Plan
+	log    logr.Logger
+	store  Store
+	claim  Claim
+	budget *reap.Budget
+	state  State
+
+	from    *source
+	session Session // the last one opened, or nil
+	// pending keys must be written, and stale ones deleted.
+	pending, stale map[string]change
+	recent         []deletion
+
+	trouble   *sweep.Problem // with the store; it stands until the store has caught up again
+	held      *sweep.Problem // why the last step could not write
+	probed    bool
+	published time.Time
+}
+
+func newWriter(r *Runner) *writer {
+	plan := r.job.Plan
+	w := &writer{
+		Runner: r, plan: plan, store: r.engine.Store(plan), log: r.engine.Log.WithValues("rule", plan.Source.String()), state: r.job.State,
+		claim:   Claim{Policy: plan.Source.Name, UID: plan.Source.UID, Generation: plan.Source.Generation, DryRun: plan.DryRun || r.engine.DryRun},
+		pending: map[string]change{}, stale: map[string]change{},
+	}
+	w.budget = reap.NewBudget(plan.Rate, w.state.Window, w.reserve)
+	return w
+}
+
+// run opens the store, and opens it again after any fault, until ctx ends.
+func (w *writer) run(ctx context.Context) {
+	for failures := 0; ; failures++ {
+		err := w.attend(ctx)
+		if ctx.Err() != nil {
+			// The next runner carries on from these counts.
+			w.report.Store(w.withState())
+			return
+		}
+		if w.trouble == nil {
+			failures = 0
+		}
+		if !errors.As(err, &clusterError{}) {
+			w.job.Metrics.Failed()
+			if failures == 0 {
+				w.interrupted(err.Error())
+			}
+		}
+		w.trouble, w.probed = problemOf(err), true
+		w.compare()
+		w.publish()
+		kube.Sleep(ctx, kube.Backoff(failures, firstRetry, maxRetry))
+	}
+}
+
+func (w *writer) interrupted(message string) {
+	w.state.LastInterruption = &v1.Interruption{Time: metav1.Now(), Message: kube.Clip(message, maxReason)}
+	w.log.Info("Store interrupted", "reason", w.state.LastInterruption.Message)
+}
+
+// attend works through one session, and returns why it ended.
+func (w *writer) attend(ctx context.Context) error {
+	if err := w.open(ctx); err != nil {
+		return err
+	}
+	defer w.session.Close()
+	timer := time.NewTimer(tick)
+	defer timer.Stop()
+	for {
+		busy, err := w.step(ctx)
+		if err != nil {
+			return err
+		}
+		wait := publishGap - time.Since(w.published)
+		if wait <= 0 {
+			w.publish()
+			wait = tick
+		}
+		if busy {
+			continue
+		}
+		timer.Reset(wait)
+		select {
+		case <-w.changes.woken:
+		case <-timer.C:
+		case <-w.session.Done():
+			return w.session.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (w *writer) open(ctx context.Context) (err error) {
+	if err = w.valid(ctx); err == nil && w.claim.Cluster == "" {
+		w.claim.Cluster, err = w.engine.cluster(ctx)
+	}
+	if err != nil {
+		return clusterError{err}
+	}
+	session, err := w.store.Open(ctx, w.claim, func(key string) { w.changes.add(key, false) })
+	if err != nil {
+		return err
+	}
+	if w.session != nil && w.session.Len() > 0 && session.Len() == 0 {
+		w.interrupted(fmt.Sprintf("the store came back with none of its %d keys", w.session.Len()))
+	}
+	w.session, w.from = session, nil
+	return nil
+}
+
+func (w *writer) valid(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return w.job.Valid()
+}
+
+// compare sorts the keys that have changed into pending and stale. After a new
+// source or session, that is all of them.
+func (w *writer) compare() {
+	if s := w.source.Load(); s != w.from {
+		w.from = s
+		keys := s.keys()
+		if w.session != nil {
+			keys = append(keys, w.session.Keys()...)
+		}
+		keys = slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(w.pending)), maps.Keys(w.stale))
+		for _, key := range keys {
+			w.sort(key, change{since: time.Now()})
+		}
+	}
+	for key, c := range w.changes.take() {
+		w.sort(key, c)
+	}
+}
+
+func (w *writer) sort(key string, c change) {
+	value, wanted := w.from.get(key)
+	var stored, same bool
+	if w.session != nil {
+		stored, same = w.session.Holds(key, value)
+	}
+	pending, stale := w.pending[key], w.stale[key]
+	delete(w.pending, key)
+	delete(w.stale, key)
+	switch {
+	case value != nil && !same:
+		w.pending[key] = change{since: pending.merge(c).since}
+	case !wanted && stored:
+		w.stale[key] = stale.merge(c)
+	}
+}
+
+// step sends one batch, and reports whether there may be more to send now.
+func (w *writer) step(ctx context.Context) (busy bool, err error) {
+	// Health is read first: every change that it vouches for is then compared.
+	from := w.source.Load()
+	health := from.health()
+	w.compare()
+	if w.from != from {
+		return true, nil
+	}
+	if health.listing {
+		return false, nil
+	}
+	if w.held = nil; !w.claim.DryRun {
+		if err := w.valid(ctx); err != nil {
+			w.held, w.probed = sweep.ProblemOf(err), true
+			return false, nil
+		}
+		if busy, err = w.send(ctx, health); err != nil {
+			return false, err
+		}
+	}
+	if !busy {
+		w.trouble, w.probed = nil, true
+		if health.complete() && w.job.RunToken != "" {
+			w.state.HandledRun = w.job.RunToken
+		}
+	}
+	return busy, nil
+}
+
+func (w *writer) send(ctx context.Context, health health) (sent bool, err error) {
+	var deletions []Change
+	if health.complete() {
+		deletions = w.deletions(ctx, maxBatch-min(len(w.pending), maxBatchWrites))
+	}
+	writes := w.writes(maxBatch - len(deletions))
+	if sent = len(writes)+len(deletions) > 0; sent {
+		if err := w.session.Apply(ctx, slices.Concat(writes, deletions)); err != nil {
+			return false, err
+		}
+	}
+	for _, c := range writes {
+		w.job.Metrics.Written(ctx, time.Since(w.pending[c.Key].since))
+		delete(w.pending, c.Key)
+	}
+	w.deleted(deletions)
+	if health.complete() {
+		err = w.session.Announce(ctx, len(w.pending) == 0 && len(deletions) == 0)
+	}
+	return sent, err
+}
+
+func (w *writer) writes(limit int) (batch []Change) {
+	size := 0
+	for key := range w.pending {
+		value, _ := w.from.get(key)
+		if value == nil {
+			continue // it has changed again, and is about to be compared
+		}
+		if size += len(key) + len(value); len(batch) == limit || size > maxBatchBytes {
+			break
+		}
+		batch = append(batch, Change{Key: key, Value: value})
+	}
+	return batch
+}

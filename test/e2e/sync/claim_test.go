@@ -1,0 +1,137 @@
+package sync_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+func TestPrefixDoesNotOwnItsNeighbour(t *testing.T) {
+	f := start(t)
+	neighbour := f.at("/$NS/prod-2/")
+	neighbour.put("theirs", "x")
+	f.configMaps("a", "1")
+	f.at("/$NS/prod").policy("$NS", byName, "")
+	f.awaitKeys(keys{"a": `"1"`})
+	f.run("sweep")
+	neighbour.hasKeys(keys{"theirs": "x"})
+}
+
+func TestPrefixWithOthersKeysIsRefused(t *testing.T) {
+	f := start(t)
+	f.put("theirs", "x")
+	f.configMaps("a", "1")
+	f.policy("$NS", byName, "")
+	f.awaitReason("$NS", "Conflict", "holds 1 keys that are not this policy's")
+	f.hasKeys(keys{"theirs": "x"})
+	f.remove("theirs")
+	f.awaitKeys(keys{"a": `"1"`})
+}
+
+func TestOverlappingClaimsAreRefused(t *testing.T) {
+	f := start(t)
+	f.configMaps("a", "1")
+	f.policy("$NS", byName, "")
+	f.awaitKeys(keys{"a": `"1"`})
+	for name, prefix := range map[string]string{"$NS-same": f.prefix, "$NS-inner": f.prefix + "x/y/", "$NS-outer": "/$NS/"} {
+		f.at(prefix).policy(name, byName, "")
+		f.awaitReason(name, "Conflict", f.prefix+` is claimed by SyncPolicy "$NS" of this cluster`)
+	}
+	f.hasKeys(keys{"a": `"1"`})
+	if s := f.awaitReason("$NS", "Active"); s.LastInterruption != nil {
+		t.Errorf("the owner was disturbed: %+v", s.LastInterruption)
+	}
+}
+
+func TestLostClaimStopsWrites(t *testing.T) {
+	for name, c := range map[string]struct{ key, record, want string }{
+		"another cluster": {ownerKey, `{"version":1,"cluster":"elsewhere","policy":"$NS"}`, "of cluster elsewhere"},
+		"a newer format":  {ownerKey, `{"version":2}`, "cannot read"},
+		"a claim inside":  {"x/" + ownerKey, `{"version":1,"cluster":"elsewhere","policy":"inner"}`, `"inner"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			f.configMaps("a", "1")
+			f.policy("$NS", byName, "")
+			f.awaitKeys(keys{"a": `"1"`})
+			f.put(c.key, f.Expand(c.record))
+			f.put("x/theirs", "x")
+			f.awaitReason("$NS", "Conflict", c.want)
+			f.configMaps("a", "2")
+			f.awaitStatus("$NS", func(s status) bool { return s.Pending == 1 })
+			if a := f.stored("a"); string(a.Value) != `"1"` || f.stored("x/theirs") == nil || string(f.stored(c.key).Value) != f.Expand(c.record) {
+				t.Error("the policy wrote without its claim")
+			}
+		})
+	}
+}
+
+func TestPolicyMadeAgainResumesItsKeys(t *testing.T) {
+	f := start(t)
+	f.configMaps("a", "1", "b", "2")
+	f.policy("$NS", byName, "")
+	f.awaitKeys(keys{"a": `"1"`, "b": `"2"`})
+	f.awaitRemoved()
+	f.Delete("ConfigMap", "b")
+	f.hasKeys(keys{"a": `"1"`, "b": `"2"`})
+
+	f.policy("$NS", byName, "")
+	f.awaitKeys(keys{"a": `"1"`})
+	if a := f.stored("a"); a.Version != 1 {
+		t.Errorf("the key was written %d times", a.Version)
+	}
+
+	// The way that the docs give to hand a prefix to a policy of another name.
+	f.awaitRemoved()
+	f.put(ownerKey, f.Expand(`{"version":1,"cluster":"`+string(f.Get("Namespace", "kube-system").GetUID())+`","policy":"$NS-heir"}`))
+	f.policy("$NS-heir", strings.Replace(byName, "object.data.v", "'2'", 1), "")
+	f.awaitKeys(keys{"a": "2"})
+}
+
+func TestLease(t *testing.T) {
+	f := start(t)
+	f.configMaps("a", "1")
+	f.policy("$NS", byName, "leaseTTL: 1h")
+	first := f.awaitStored("a", nil)
+	f.run("again")
+	if a := f.stored("a"); first.Lease == 0 || a.Lease != first.Lease || a.Version != 1 {
+		t.Errorf("a new session did not carry on the lease: %v, then %v", first, a)
+	}
+
+	f.awaitStored(ownerKey, func(kv *mvccpb.KeyValue) bool { return kv.Lease == first.Lease })
+	_, err := f.store.Client.Revoke(t.Context(), clientv3.LeaseID(first.Lease))
+	f.Must(err)
+	f.awaitStored("a", func(kv *mvccpb.KeyValue) bool { return kv.Lease != 0 && kv.Lease != first.Lease })
+
+	f.policy("$NS", byName, "")
+	for _, key := range []string{"a", ownerKey, markerKey, heartbeatKey} {
+		f.awaitStored(key, func(kv *mvccpb.KeyValue) bool { return kv.Lease == 0 })
+	}
+}
+
+func TestLeaseIsRenewedAndLapsesWithItsPolicy(t *testing.T) {
+	f := start(t)
+	f.configMaps("a", "1")
+	f.policy("$NS", byName, "leaseTTL: 9s")
+	lease := clientv3.LeaseID(f.awaitStored("a", nil).Lease)
+	lowest := int64(9)
+	f.Eventually(func() error {
+		left, err := f.store.Client.TimeToLive(t.Context(), lease)
+		if err == nil && left.TTL <= lowest {
+			lowest, err = left.TTL, errors.New("the lease has not been renewed")
+		}
+		return err
+	})
+	f.awaitRemoved()
+	f.Eventually(func() error {
+		found, err := f.store.Client.Get(t.Context(), f.prefix, clientv3.WithPrefix())
+		if err == nil && found.Count > 0 {
+			err = fmt.Errorf("the prefix still holds %v", found.Kvs)
+		}
+		return err
+	})
+}
