@@ -139,10 +139,15 @@ func (s *session) newMoment() *moment { return &moment{now: s.now, at: s.now} }
 
 // until says how far off a time is.
 func (s *session) until(t time.Time) string {
-	if !t.After(s.now) {
+	left := t.Sub(s.now)
+	if !s.past.IsZero() {
+		left = t.Sub(s.past)
+	}
+	if left <= 0 {
 		return "now"
 	}
-	return "in " + duration.HumanDuration(max(t.Sub(s.now).Round(time.Second), time.Second))
+	// HumanDuration rounds down, and a day less a moment is not 23h.
+	return "in " + duration.HumanDuration(left+time.Second-1)
 }
 
 // age says how long ago a time was.

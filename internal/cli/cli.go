@@ -99,7 +99,10 @@ func (s *session) rootCommand() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Look:", []*cobra.Command{s.planCommand(), s.whyCommand(), s.upcomingCommand()}},
+		{"Look:", []*cobra.Command{s.planCommand(), s.whyCommand(), s.upcomingCommand(), s.unusedCommand()}},
+		{"Mark:", []*cobra.Command{s.expireCommand(), s.renewCommand(), s.keepCommand()}},
+		{"Remove and undo:", []*cobra.Command{s.sweepCommand(), s.runCommand(), s.trashCommand(), s.restoreCommand()}},
+		{"Set up:", []*cobra.Command{s.doctorCommand()}},
 	}
 	for _, group := range groups {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

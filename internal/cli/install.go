@@ -189,6 +189,9 @@ func (s *session) obstacle(ctx context.Context, access kube.Access) string {
 	switch i := s.install; {
 	case s.client == nil || i.err != nil:
 		return ""
+	case len(i.watched) > 0 && !slices.Contains(i.watched, access.Namespace):
+		// Another shard may cover it.
+		return ""
 	case i.deployment == nil:
 		return "no controller is installed"
 	case i.dryRun:

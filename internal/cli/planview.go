@@ -14,7 +14,8 @@ import (
 	"github.com/winnow-dev/winnow/internal/rule"
 )
 
-const none = "-"
+// orNone keeps an empty cell from shifting the columns that awk and cut see.
+func orNone(text string) string { return cmp.Or(text, "-") }
 
 func (s *session) printItems(out *view.Printer, items []*forecast.Item, withPolicy bool) {
 	header := []string{"NAMESPACE", "OBJECT", "STATE", "GOES"}
@@ -25,7 +26,7 @@ func (s *session) printItems(out *view.Printer, items []*forecast.Item, withPoli
 		header = append(header, "RULE")
 	}
 	out.Table("", append(header, "WHY"), view.Map(items, func(item *forecast.Item) []view.Cell {
-		row := append(view.Cells(cmp.Or(item.Namespace, none), objectName(item.Resource, item.Name)),
+		row := append(view.Cells(orNone(item.Namespace), objectName(item.Resource, item.Name)),
 			stateStyle(item.State).Text(string(item.State)), view.Plain.Text(s.goes(item)))
 		if s.format == view.Wide {
 			row = append(row, view.Cells(rule.FormatTime(item.At), string(actionOf(item.Policy.Rule)))...)

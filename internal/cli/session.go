@@ -29,7 +29,8 @@ type session struct {
 	in io.Reader
 	// out takes results, and log everything else.
 	out, log *view.Printer
-	now      time.Time
+	// past is the time that --at has turned the clock back to, if it has.
+	now, past time.Time
 
 	config        *genericclioptions.ConfigFlags
 	changed       func(flag string) bool
@@ -152,6 +153,9 @@ func (s *session) explicitScope() string {
 }
 
 func (s *session) forecaster(at time.Time, namespace string) *forecast.Forecaster {
+	if at.Before(s.now) {
+		s.past = at
+	}
 	return &forecast.Forecaster{Cluster: s.cluster, Guard: s.install.guard, Now: s.now, At: at, Namespace: namespace}
 }
 

@@ -43,7 +43,7 @@ func (s *session) printWhy(ref kube.Ref, report *whyReport) {
 		s.out.Blank()
 		s.out.Line(view.Bold, "%s: %s", r.Rule, s.outcome(r))
 		s.out.Table("  ", nil, view.Map(r.Conditions, s.conditionRow))
-		if len(r.Conditions) == 0 || r.State == forecast.Spared {
+		if len(r.Conditions) == 0 || r.State == forecast.Spared && !slices.ContainsFunc(r.Conditions, func(c conditionReport) bool { return c.Reason == r.Reason }) {
 			s.out.Line(view.Plain, "  %s", r.Reason)
 		}
 		if r.Obstacle != "" {

@@ -78,7 +78,10 @@ func (f *Forecaster) Explain(ctx context.Context, p *Policy, ref kube.Ref) *Expl
 		e.Conditions = []Condition{{"when", r.When.Judge(ctx, in)}}
 	}
 	if r.Retain != nil {
-		e.Conditions = append(e.Conditions, Condition{"retain", f.rank(ctx, r, o)})
+		// A protection hides the rank, and is no condition of the rule.
+		if v := f.rank(ctx, r, o); !v.Spared() || v.Cause == rule.Retained {
+			e.Conditions = append(e.Conditions, Condition{"retain", v})
+		}
 	}
 	return e
 }

@@ -95,7 +95,10 @@ func (p *Plan) shield(shields func(*Item) (rule.Verdict, bool)) {
 
 func (p *Plan) sort() {
 	slices.SortFunc(p.Items, Soonest)
-	slices.SortFunc(p.Groups, func(a, b *Group) int { return cmp.Or(cmp.Compare(b.State, a.State), cmp.Compare(a.Cause, b.Cause)) })
+	slices.SortFunc(p.Groups, func(a, b *Group) int {
+		order := []State{Spared, Unknown, Stays}
+		return cmp.Or(slices.Index(order, a.State)-slices.Index(order, b.State), cmp.Compare(a.Cause, b.Cause))
+	})
 }
 
 // Soonest orders items by when they go, and then by name.

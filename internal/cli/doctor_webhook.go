@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/rule"
+)
+
+const (
+	webhookConfiguration = "winnow"
+	// renewalOverdue is the last share of a certificate's life. Issuers renew well before it.
+	renewalOverdue = 10
+)
+
+// ownKindNames returns the kinds of policy that this build knows.
+func ownKindNames() (names []string) {
+	scheme := runtime.NewScheme()
+	_ = v1.AddToScheme(scheme) // it never fails
+	for kind := range scheme.KnownTypes(v1.SchemeGroupVersion) {
+		if strings.HasSuffix(kind, "Policy") {
+			names = append(names, kind)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// webhook has the API server try a policy that only the webhook would refuse.
+// That takes the path that real requests take, which the caller's own network may not.
+func (c *checkup) webhook(ctx context.Context) {
+	res, err := c.cluster.Catalog().Find(schema.GroupKind{Group: v1.GroupName, Kind: rule.SweepPolicyKind})
+	if err != nil {
+		c.report(unchecked, "", "there is no SweepPolicy kind to try it with")
+		return
+	}
+	probe := &unstructured.Unstructured{}
+	probe.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(&v1.SweepPolicy{
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1.SchemeGroupVersion.String(), Kind: res.Kind},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "winnow-doctor-"},
+		Spec:       v1.SweepPolicySpec{Target: v1.Target{Kinds: []string{"ConfigMap"}}, When: &v1.When{OlderThan: "not a duration"}},
+	})
+	if err == nil {
+		_, err = c.client.Dynamic.Resource(res.GroupVersionResource).Namespace(c.namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	switch text := fmt.Sprint(err); {
+	case err == nil:
+		c.report(broken, c.helmFix(), "an invalid policy was let through: the API server does not call the webhook, so nobody's rights are checked")
+	case strings.Contains(text, v1.GroupName+`" denied the request`):
+		c.report(healthy, "", "the API server reaches it")
+	case strings.Contains(text, "x509"), strings.Contains(text, "tls:"):
+		c.report(broken, "See the Certificate check.", "%v", err)
+	case strings.Contains(text, "failed calling webhook"):
+		c.report(broken, c.podsFix("webhook")+". If its Pods are ready, let the control plane reach their port through any firewall or NetworkPolicy.", "%v", err)
+	case apierrors.IsNotFound(err):
+		c.report(unchecked, "Name a namespace that exists with -n.", "%v", err)
+	default:
+		c.unread(err)
+	}
+}
+
+func (c *checkup) certificate(ctx context.Context) {
+	i := c.install
+	fix := "The leading controller issues and renews it. " + c.podsFix("controller")
+	if !i.manageCerts {
+		fix = "The controller runs with --manage-certs=false, so cert-manager or you must supply the Secret and the caBundle."
+	}
+	secret, err := c.client.Typed.CoreV1().Secrets(i.namespace).Get(ctx, i.tlsSecret, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		c.report(broken, fix, "there is no Secret %s/%s", i.namespace, i.tlsSecret)
+		return
+	} else if err != nil {
+		c.unread(err)
+		return
+	}
+	pair, err := tls.X509KeyPair(secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
+	if err != nil {
+		c.report(broken, fix, "the Secret %s/%s holds no certificate with its key", i.namespace, i.tlsSecret)
+		return
+	}
+	configuration, err := c.client.Typed.AdmissionregistrationV1().ValidatingWebhookConfigurations().Get(ctx, webhookConfiguration, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		c.report(broken, c.helmFix(), "there is no ValidatingWebhookConfiguration %s", webhookConfiguration)
+		return
+	} else if err != nil {
+		c.unread(err)
+		return
+	}
+	for _, hook := range configuration.Webhooks {
+		if err := verify(pair, hook.ClientConfig); err != nil {
+			c.report(broken, fix, "%s does not trust it: %v", hook.Name, err)
+			return
+		}
+	}
+	if leaf := pair.Leaf; time.Until(leaf.NotAfter) < leaf.NotAfter.Sub(leaf.NotBefore)/renewalOverdue {
+		c.report(doubtful, fix, "it expires %s, and should have been renewed", c.until(leaf.NotAfter))
+	} else {
+		c.report(healthy, "", "trusted, and valid until %s", rule.FormatTime(leaf.NotAfter))
+	}
+}
+
+// verify checks a certificate as the API server does when it calls a webhook.
+func verify(pair tls.Certificate, config admissionregistrationv1.WebhookClientConfig) error {
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
+	if !options.Roots.AppendCertsFromPEM(config.CABundle) {
+		return errors.New("its caBundle holds no certificate")
+	}
+	if service := config.Service; service != nil {
+		options.DNSName = service.Name + "." + service.Namespace + ".svc"
+	}
+	for _, raw := range pair.Certificate[1:] {
+		if intermediate, err := x509.ParseCertificate(raw); err == nil {
+			options.Intermediates.AddCert(intermediate)
+		}
+	}
+	_, err := pair.Leaf.Verify(options)
+	return err
+}

@@ -1,0 +1,286 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/cli/view"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/internal/sweep"
+)
+
+// edit changes the labels and annotations of an object's metadata, and says what it did.
+type edit func(context.Context, *kube.Object, *metav1.ObjectMeta) (string, error)
+
+type markedReport struct {
+	objectReport
+	Result string `json:"result"`
+	// Deadline is what the object's marks give now.
+	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+func (s *session) expireCommand() *cobra.Command {
+	var (
+		in        span
+		at        string
+		overwrite bool
+	)
+	cmd := &cobra.Command{
+		Use:   "expire KIND/NAME... (--in DURATION | --at TIME)",
+		Short: "Give objects a deadline",
+		Long: `Give objects a deadline, counted from now. It replaces their other expiry marks,
+since of several deadlines the latest would win.`,
+		Example: `  kubectl winnow expire deploy/preview --in 2d
+  kubectl winnow expire ns/pr-412 --at 2027-01-31`,
+		ValidArgsFunction: s.completeObjects,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			deadline := s.now.Add(time.Duration(in))
+			if in > 0 {
+				// A mark holds whole seconds, and must not come early.
+				deadline = deadline.Add(time.Second - 1)
+			}
+			if s.changed("at") {
+				if deadline, err = rule.ParseTime(at); err != nil {
+					return fmt.Errorf("--at %s: %w", at, err)
+				} else if !deadline.After(s.now) {
+					return fmt.Errorf("--at %s has passed; to expire an object at once, use --in 0", at)
+				}
+			}
+			return s.mark(cmd.Context(), args, s.expire(deadline, overwrite))
+		},
+	}
+	cmd.Flags().Var(&in, "in", "How long from now, such as 90m, 2d or 1w")
+	cmd.Flags().StringVar(&at, "at", "", "The `time`, such as 2027-01-31 (00:00 UTC) or 2027-01-31T18:00:00+01:00")
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "Also take away a keep mark")
+	cmd.MarkFlagsOneRequired("in", "at")
+	cmd.MarkFlagsMutuallyExclusive("in", "at")
+	return cmd
+}
+
+func (s *session) expire(deadline time.Time, overwrite bool) edit {
+	return func(_ context.Context, o *kube.Object, meta *metav1.ObjectMeta) (string, error) {
+		if mark := rule.KeepMark(meta); mark != "" && !overwrite {
+			return "", fmt.Errorf("it is marked %s; pass --overwrite to take that away", mark)
+		}
+		if rule.MarksAreCopied(o.Resource.GroupKind(), meta) {
+			return "", errors.New("its marks are copied from its parent, and are ignored; expire the parent")
+		}
+		removeMarks(meta, v1.MarkKeep, v1.MarkTTL, v1.MarkExpiresAt, v1.MarkRenewedAt)
+		if v, shielded := s.install.guard.Shields(kube.FromMetadata(o.Resource, meta)); shielded {
+			return "", fmt.Errorf("it would never expire: %s", v.Reason)
+		}
+		metav1.SetMetaDataAnnotation(meta, v1.MarkExpiresAt, rule.FormatTime(deadline))
+		return "marked", nil
+	}
+}
+
+func (s *session) renewCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "renew KIND/NAME...",
+		Short:             "Restart the ttl of objects, and any wait for their removal",
+		Example:           "  kubectl winnow renew ns/pr-412",
+		ValidArgsFunction: s.completeObjects,
+		RunE:              func(cmd *cobra.Command, args []string) error { return s.mark(cmd.Context(), args, s.renew) },
+	}
+}
+
+func (s *session) renew(_ context.Context, _ *kube.Object, meta *metav1.ObjectMeta) (string, error) {
+	var done []string
+	if slices.ContainsFunc([]string{meta.Labels[v1.MarkTTL], meta.Annotations[v1.MarkTTL]}, func(ttl string) bool {
+		_, err := rule.ParseDuration(ttl)
+		return err == nil
+	}) {
+		// A renewal that lies ahead is not brought forward.
+		if expiry := rule.ReadExpiry(meta); !expiry.Start.After(s.now) || expiry.Start.Equal(meta.CreationTimestamp.Time) {
+			removeMarks(meta, v1.MarkRenewedAt)
+			metav1.SetMetaDataAnnotation(meta, v1.MarkRenewedAt, rule.FormatTime(s.now))
+		}
+		done = append(done, "renewed")
+	}
+	if removeNotices(meta) {
+		done = append(done, "waits again from the start")
+	}
+	if len(done) == 0 {
+		return "", fmt.Errorf("it has no %s duration and no pending mark; move a deadline with expire --in, or use keep", v1.MarkTTL)
+	}
+	return strings.Join(done, " and "), nil
+}
+
+func (s *session) keepCommand() *cobra.Command {
+	var remove bool
+	cmd := &cobra.Command{
+		Use:   "keep KIND/NAME...",
+		Short: "Stop Winnow from ever removing objects",
+		Example: `  kubectl winnow keep cm/settings
+  kubectl winnow keep cm/settings --remove`,
+		ValidArgsFunction: s.completeObjects,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if remove {
+				return s.mark(cmd.Context(), args, s.release)
+			}
+			return s.mark(cmd.Context(), args, s.keep)
+		},
+	}
+	cmd.Flags().BoolVar(&remove, "remove", false, "Take the keep mark away")
+	return cmd
+}
+
+func (s *session) keep(_ context.Context, o *kube.Object, meta *metav1.ObjectMeta) (string, error) {
+	if o.DeletionTimestamp != nil {
+		return "", errors.New("it is already being deleted, which cannot be undone")
+	}
+	for _, owner := range o.OwnerReferences {
+		s.warn("Kubernetes still collects %s if its owner, %s %s, goes.", objectName(o.Resource, o.Name), owner.Kind, owner.Name)
+	}
+	metav1.SetMetaDataLabel(meta, v1.MarkKeep, "true")
+	return "kept", nil
+}
+
+func (s *session) release(ctx context.Context, o *kube.Object, meta *metav1.ObjectMeta) (string, error) {
+	if rule.KeepMark(meta) == "" {
+		return "was not kept", nil
+	}
+	removeMarks(meta, v1.MarkKeep)
+	for _, marks := range []map[string]string{meta.Labels, meta.Annotations} {
+		maps.DeleteFunc(marks, func(key, value string) bool {
+			return rule.KeepMark(&metav1.ObjectMeta{Labels: map[string]string{key: value}}) != ""
+		})
+	}
+	if v := s.byMarks(ctx, kube.FromMetadata(o.Resource, meta)); v.IsDue(s.now) {
+		return "", fmt.Errorf("it would go at once (%s); use expire --in DURATION --overwrite", v.Reason)
+	}
+	return "is no longer kept", nil
+}
+
+func removeMarks(meta *metav1.ObjectMeta, keys ...string) {
+	for _, key := range keys {
+		delete(meta.Labels, key)
+		delete(meta.Annotations, key)
+	}
+}
+
+// removeNotices reports whether there were any.
+func removeNotices(meta *metav1.ObjectMeta) bool {
+	before := len(meta.Annotations)
+	maps.DeleteFunc(meta.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, v1.MarkPendingPrefix) })
+	return len(meta.Annotations) < before
+}
+
+// byMarks returns the verdict of an object's marks.
+func (s *session) byMarks(ctx context.Context, o *kube.Object) rule.Verdict {
+	r := s.marks().Rule
+	if r.Needs(o.Resource).Body {
+		// Another tool's rules may read more than the metadata.
+		r = &rule.Rule{When: rule.Marks{}}
+	}
+	return (&sweep.Judge{Rule: r, Cluster: s.cluster, Guard: s.install.guard}).One(ctx, o).Verdict
+}
+
+// mark applies an edit to each object, and carries on past those for which it fails.
+func (s *session) mark(ctx context.Context, args []string, change edit) error {
+	if _, err := s.prepare(ctx); err != nil {
+		return err
+	}
+	refs, err := s.refs(args)
+	if err != nil {
+		return err
+	}
+	var (
+		errs    []error
+		reports []markedReport
+	)
+	for _, ref := range refs {
+		o, result, err := s.edit(ctx, ref, change)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", objectName(ref.Resource, ref.Name), err))
+			continue
+		}
+		report := markedReport{objectReport: reportObject(o.Ref()), Result: result}
+		switch v := s.byMarks(ctx, o); v.State {
+		case rule.Due:
+			report.Deadline = stamp(v.At)
+			result += fmt.Sprintf("; it expires %s (%s)", s.until(v.At), rule.FormatTime(v.At))
+			if obstacle := s.obstacle(ctx, ref.Resource.Access("delete", ref.Namespace)); obstacle != "" {
+				s.warn("%s will outlive its deadline as long as %s.", objectName(ref.Resource, ref.Name), obstacle)
+			}
+		case rule.Unknown:
+			s.warn("%s will not expire: %s", objectName(ref.Resource, ref.Name), v.Reason)
+		}
+		if reports = append(reports, report); !s.format.Structured() {
+			s.out.Line(view.Plain, "%s %s", objectName(ref.Resource, ref.Name), result)
+		}
+	}
+	if s.format.Structured() {
+		errs = append(errs, view.List(s.out, s.format, view.NewHeader("Marked"), slices.Values(reports)))
+	}
+	return errors.Join(errs...)
+}
+
+// edit changes the version of the object that it has read, and starts again if that is no longer the latest.
+func (s *session) edit(ctx context.Context, ref kube.Ref, change edit) (o *kube.Object, result string, err error) {
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		if o, err = s.get(ctx, ref, kube.MetadataOnly); err != nil {
+			return err
+		}
+		meta := o.DeepCopy()
+		if result, err = change(ctx, o, meta); err != nil {
+			return err
+		}
+		if err := s.patchMarks(ctx, o, meta); err != nil {
+			return err
+		}
+		o = kube.FromMetadata(o.Resource, meta)
+		return nil
+	})
+	return o, result, err
+}
+
+func (s *session) patchMarks(ctx context.Context, o *kube.Object, to *metav1.ObjectMeta) error {
+	type metadata struct {
+		ResourceVersion string             `json:"resourceVersion"`
+		Labels          map[string]*string `json:"labels,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+	}
+	changes := metadata{o.ResourceVersion, difference(o.Labels, to.Labels), difference(o.Annotations, to.Annotations)}
+	if len(changes.Labels)+len(changes.Annotations) == 0 {
+		return nil
+	}
+	patch, err := json.Marshal(map[string]metadata{"metadata": changes})
+	if err != nil {
+		return err
+	}
+	// Under Winnow's own name, a mark does not count as an update for since: Updated.
+	_, err = kube.Do(ctx, s.client.Request(http.MethodPatch, o.Resource, o.Namespace).Name(o.Name).
+		SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", kube.FieldManager).Body(patch))
+	return err
+}
+
+// difference returns the merge patch between two maps.
+func difference(from, to map[string]string) map[string]*string {
+	changes := map[string]*string{}
+	for key := range from {
+		changes[key] = nil
+	}
+	for key, value := range to {
+		if old, had := from[key]; had && old == value {
+			delete(changes, key)
+		} else {
+			changes[key] = &value
+		}
+	}
+	return changes
+}

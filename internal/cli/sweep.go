@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+
+	"github.com/winnow-dev/winnow/internal/cli/forecast"
+	"github.com/winnow-dev/winnow/internal/cli/manifest"
+	"github.com/winnow-dev/winnow/internal/cli/pass"
+	"github.com/winnow-dev/winnow/internal/cli/view"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/reap"
+	"github.com/winnow-dev/winnow/internal/rule"
+	"github.com/winnow-dev/winnow/internal/trash"
+)
+
+type sweepOptions struct {
+	yes, skipWait, marks bool
+	maxPerSecond         float64
+}
+
+func (s *session) sweepCommand() *cobra.Command {
+	var o sweepOptions
+	cmd := &cobra.Command{
+		Use:   "sweep -f FILE",
+		Short: "Remove what is due, once, with no controller",
+		Long: `Make one pass now, with your own rights and whatever the schedule says. It shows
+what is due and asks first. Only what was shown can go, and each object is
+judged again just before it does.`,
+		Example: `  kubectl winnow sweep -f policy.yaml
+  kubectl winnow sweep --marks -n previews --yes`,
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.sweep(cmd.Context(), o) },
+	}
+	s.addFiles(cmd, "The policies to apply")
+	s.addAllNamespaces(cmd)
+	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask")
+	cmd.Flags().BoolVar(&o.skipWait, "skip-wait", false, "Remove what meets the conditions now, with no notice, although the policy has a when.for")
+	cmd.Flags().BoolVar(&o.marks, "marks", false, "Also remove objects whose expiry marks have run out")
+	cmd.Flags().Float64Var(&o.maxPerSecond, "max-deletes-per-second", 100, "The most removals a second; 0 is no limit")
+	cmd.MarkFlagsOneRequired("filename", "marks")
+	return cmd
+}
+
+func (s *session) sweep(ctx context.Context, o sweepOptions) error {
+	switch {
+	case slices.Contains(s.files, manifest.Stdin) && !o.yes:
+		return errors.New("standard input holds the policy, and so cannot give the answer; look at plan, then pass --yes")
+	case o.maxPerSecond < 0:
+		return errors.New("--max-deletes-per-second takes a number of 0 or more")
+	}
+	plans, err := s.sweepPlans(ctx, o)
+	if err != nil {
+		return err
+	}
+	shown, total := s.out, 0
+	if s.format.Structured() {
+		shown = s.log
+	}
+	for _, plan := range plans {
+		s.printPlan(shown, s.now, plan)
+		shown.Blank()
+		total += len(plan.Items)
+	}
+	if err := s.checkSweep(ctx, plans); err != nil {
+		return errors.Join(err, errors.New("nothing was removed"))
+	}
+	plans = slices.DeleteFunc(plans, func(plan *forecast.Plan) bool {
+		if plan.Policy.Idle() != "" {
+			total -= len(plan.Items)
+		}
+		return plan.Policy.Idle() != ""
+	})
+	// What could not be shown must not be confirmed.
+	if err := shown.Err(); err != nil {
+		return err
+	}
+	if total > 0 && !o.yes {
+		if err := s.confirm(ctx, fmt.Sprintf("Act on the %s above? [y/N]", view.Count(total, "object"))); err != nil {
+			return err
+		}
+	}
+	return s.remove(ctx, plans, total, o.maxPerSecond)
+}
+
+// sweepPlans returns plans that hold only what is due now.
+func (s *session) sweepPlans(ctx context.Context, o sweepOptions) ([]*forecast.Plan, error) {
+	policies, err := s.prepare(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.warnIfUnseen()
+	for _, p := range policies {
+		if r := p.Rule; r.For > 0 && !o.skipWait && p.Idle() == "" {
+			return nil, fmt.Errorf("%s wants its conditions to hold for %s, with notice to the owners (when.for), and one pass cannot wait that out. "+
+				`Install the policy with the controller; or, to remove what meets them now, pass --skip-wait or set for: "0"`, r.Source, rule.FormatDuration(r.For))
+		}
+	}
+	scope := s.explicitScope()
+	if len(policies) == 0 {
+		scope = s.scope()
+	}
+	if o.marks || s.hasRulesFile() {
+		policies = append(policies, s.marks())
+	}
+	f := s.forecaster(s.now, scope)
+	f.SkipWait, f.OnePass = true, true
+	plans, err := s.planAll(ctx, f, policies)
+	for _, plan := range plans {
+		plan.Items = slices.DeleteFunc(plan.Items, func(item *forecast.Item) bool { return item.State != forecast.Due })
+	}
+	return plans, err
+}
+
+// checkSweep returns what rules out the sweep as a whole.
+func (s *session) checkSweep(ctx context.Context, plans []*forecast.Plan) error {
+	errs := []error{planErrors(plans)}
+	for _, plan := range plans {
+		r := plan.Policy.Rule
+		switch {
+		case plan.Policy.Idle() != "" || len(plan.Items) == 0:
+		case plan.Halts:
+			errs = append(errs, fmt.Errorf("%s is above limits.haltAbove; narrow the policy or raise the limit", r.Source))
+		case r.Backup > 0:
+			// Whoever may not read the Namespace may still be able to save there, and the gate finds out.
+			if home, err := s.cluster.Get(ctx, kube.Query{Resource: kube.Namespaces()}, s.install.namespace); home == nil && err == nil {
+				errs = append(errs, fmt.Errorf(`%s saves a backup first, and namespace %s does not exist; create it, name another with --%s, or set backup: "0"`,
+					r.Source, s.install.namespace, homeFlag))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *session) confirm(ctx context.Context, question string) error {
+	s.log.Prompt(question)
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(s.in).ReadString('\n') // no answer is a no
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	s.log.Blank()
+	return errors.New("nothing was removed; answer y, or pass --yes")
+}
+
+type sweptReport struct {
+	objectReport
+	Rule    string       `json:"rule"`
+	Outcome reap.Outcome `json:"outcome"`
+	Reason  string       `json:"reason"`
+}
+
+func (s *session) remove(ctx context.Context, plans []*forecast.Plan, total int, maxPerSecond float64) error {
+	bar := s.log.Progress(total)
+	sweeper := &pass.Sweeper{Client: s.client, Guard: s.install.guard, Progress: bar, Gate: reap.NewGate(reap.Options{
+		Client: s.client, Guard: s.install.guard, MaxPerSecond: maxPerSecond,
+		Bin: trash.NewBin(s.client, s.install.namespace, s.install.backupMaxBytes, logr.Discard()),
+	})}
+	var results []pass.Result
+	for _, plan := range plans {
+		results = append(results, sweeper.Run(ctx, plan)...)
+	}
+	bar.End()
+
+	var err error
+	if s.format.Structured() {
+		err = view.List(s.out, s.format, view.NewHeader("Sweep"), view.Map(results, func(r pass.Result) sweptReport {
+			return sweptReport{reportObject(r.Item.Ref), r.Item.Policy.Rule.Source.String(), r.Outcome, r.Reason}
+		}))
+	} else {
+		s.printSweep(results)
+	}
+	if slices.ContainsFunc(results, pass.Result.Failed) {
+		return errors.Join(err, errors.New("some of what was due is still there"))
+	}
+	return err
+}
+
+func (s *session) printSweep(results []pass.Result) {
+	var (
+		counts = map[reap.Outcome]int{}
+		left   []pass.Result
+		saved  bool
+	)
+	for _, r := range results {
+		counts[r.Outcome]++
+		if !r.Outcome.Removed() && r.Outcome != reap.Gone && r.Outcome != reap.Deferred {
+			left = append(left, r)
+		}
+		saved = saved || r.Outcome.Removed() && r.Item.Policy.Rule.Backup > 0
+	}
+	if len(left) > 0 {
+		s.out.Table("", []string{"NAMESPACE", "OBJECT", "OUTCOME", "WHY"}, view.Map(left, func(r pass.Result) []view.Cell {
+			return view.Cells(orNone(r.Item.Namespace), objectName(r.Item.Resource, r.Item.Name), string(r.Outcome), r.Reason)
+		}))
+		s.out.Blank()
+	}
+	var parts []string
+	for _, o := range []struct {
+		outcome reap.Outcome
+		word    string
+	}{
+		{reap.Deleted, "deleted"}, {reap.Evicted, "evicted"}, {reap.Pruned, "pruned"}, {reap.Gone, "already gone"}, {reap.NotDue, "no longer due"},
+		{reap.Spared, "spared"}, {reap.Unknown, "unknown"}, {reap.Blocked, "blocked"}, {reap.Failed, "failed"}, {reap.Deferred, "not reached"},
+	} {
+		if counts[o.outcome] > 0 {
+			parts = append(parts, fmt.Sprint(counts[o.outcome], " ", o.word))
+		}
+	}
+	if len(parts) == 0 {
+		parts = []string{"Nothing to remove"}
+	}
+	s.out.Line(view.Bold, "%s.", strings.Join(parts, ", "))
+	if saved {
+		s.out.Line(view.Plain, "Copies are in namespace %s; see kubectl winnow trash.", s.install.namespace)
+	}
+}
