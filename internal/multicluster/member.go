@@ -1,0 +1,162 @@
+package multicluster
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+type liveness uint8
+
+const (
+	unproven liveness = iota
+	alive
+	silent
+)
+
+// reading is a record, or why it was rejected.
+type reading struct {
+	record *record
+	err    error
+}
+
+// member is the kube.Sink of one member's namespace on the hub. Its heartbeat
+// comes down the same watch as its records, so whoever has seen a heartbeat has
+// seen all that was published before it.
+type member struct {
+	hub  *hub
+	name string
+	stop context.CancelFunc
+	// founding is true if it was on the first roster that this process read.
+	founding bool
+
+	records map[string]map[string]reading // by namespace, then name
+	stale   sets.Set[string]              // ConfigMaps not yet seen again by the list under way
+	err     error
+
+	// beat is the resourceVersion of its heartbeat, or empty if it has none.
+	beat string
+	// heard is when silence began to count, by our clock.
+	heard time.Time
+	state liveness
+}
+
+// Listing implements kube.Sink.
+func (m *member) Listing() {
+	m.hub.mu.Lock()
+	defer m.hub.mu.Unlock()
+	m.stale = sets.New(heartbeatName)
+	for namespace, names := range m.records {
+		for name := range names {
+			m.stale.Insert(recordName(kube.Key(namespace, name)))
+		}
+	}
+}
+
+// Put implements kube.Sink.
+func (m *member) Put(o *kube.Object) {
+	key, isRecord := recordKey(o.Name)
+	var r reading
+	if isRecord {
+		r = m.read(o)
+	}
+	m.hub.mu.Lock()
+	defer m.hub.mu.Unlock()
+	m.stale.Delete(o.Name)
+	switch {
+	case isRecord:
+		namespace, name := kube.SplitKey(key)
+		if m.records[namespace] == nil {
+			m.records[namespace] = map[string]reading{}
+		}
+		if before := m.records[namespace][name].err; r.err != nil && (before == nil || before.Error() != r.err.Error()) {
+			m.hub.log.Error(r.err, "Rejected a record", "cluster", m.name, "service", key)
+		}
+		m.records[namespace][name] = r
+		m.hub.changed(key)
+	case o.Name == heartbeatName && o.ResourceVersion != m.beat:
+		m.hear(o.ResourceVersion)
+	}
+}
+
+func (m *member) read(o *kube.Object) (r reading) {
+	data, err := configMapData(o)
+	if err == nil {
+		r.record, err = decodeRecord(data)
+	}
+	if err != nil {
+		r.err = &rejectedError{m.name, err}
+	}
+	return r
+}
+
+func (m *member) hear(beat string) {
+	first := m.beat == ""
+	m.beat, m.heard = beat, time.Now()
+	switch {
+	case first && m.err != nil:
+		// A heartbeat found by a list may be of any age.
+	case first || m.state != alive:
+		if m.state == silent {
+			m.hub.log.Info("A silent member is back", "cluster", m.name)
+		}
+		m.state = alive
+		// Services that it no longer exports may have been waiting for its word too.
+		m.hub.resync()
+	}
+}
+
+// Drop implements kube.Sink.
+func (m *member) Drop(o *kube.Object) {
+	m.hub.mu.Lock()
+	defer m.hub.mu.Unlock()
+	m.drop(o.Name)
+}
+
+func (m *member) drop(configMap string) {
+	if configMap == heartbeatName {
+		m.beat = ""
+	} else if key, ok := recordKey(configMap); ok {
+		namespace, name := kube.SplitKey(key)
+		if delete(m.records[namespace], name); len(m.records[namespace]) == 0 {
+			delete(m.records, namespace)
+		}
+		m.hub.changed(key)
+	}
+}
+
+// Synced implements kube.Sink.
+func (m *member) Synced() {
+	m.hub.mu.Lock()
+	for configMap := range m.stale {
+		m.drop(configMap)
+	}
+	m.stale = nil
+	m.hub.mu.Unlock()
+	m.setErr(nil)
+}
+
+// Broken implements kube.Sink.
+func (m *member) Broken(err error) { m.setErr(err) }
+
+func (m *member) setErr(err error) {
+	m.hub.mu.Lock()
+	before := m.err
+	m.err, m.heard = err, time.Now()
+	m.hub.mu.Unlock()
+	if m.hub.noteWatch("cluster "+m.name+" on the hub", before, err) {
+		m.hub.resync()
+	}
+}
+
+// replay reports all its Services as changed. The caller holds the lock.
+func (m *member) replay() {
+	for namespace, names := range m.records {
+		for name := range names {
+			m.hub.changed(kube.Key(namespace, name))
+		}
+	}
+}

@@ -1,0 +1,206 @@
+package multicluster
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+// object is a pointer to an API type.
+type object interface {
+	comparable
+	metav1.Object
+}
+
+// store is a kube.Sink for a watch of metadata. It keeps a few words for each
+// object, and a body only for those that were asked for and have not changed
+// since. Memory thus follows what is shared, and not the cluster's size.
+type store[T object] struct {
+	*wiring
+	query   kube.Query
+	api     func(namespace string) api[T]
+	subject func(metav1.Object) subject
+	changed func(subject)
+
+	mu       sync.Mutex
+	entries  map[string]*entry[T]
+	subjects map[subject]sets.Set[string]
+	stale    sets.Set[string] // keys not yet seen again by the list under way
+	err      error
+}
+
+type entry[T object] struct {
+	subject subject
+	// version is the last that the watch reported. It is empty for an object
+	// that we created and the watch has not caught up with.
+	version string
+	body    T
+}
+
+func newStore[T object](w *wiring, q kube.Query, api func(string) api[T], of func(metav1.Object) subject, changed func(subject)) *store[T] {
+	return &store[T]{
+		wiring: w, query: q, api: api, subject: of, changed: changed,
+		entries: map[string]*entry[T]{}, subjects: map[subject]sets.Set[string]{}, err: kube.ErrNotSynced,
+	}
+}
+
+// Err returns nil if the store is up to date.
+func (s *store[T]) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// Listing implements kube.Sink.
+func (s *store[T]) Listing() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stale = sets.KeySet(s.entries)
+}
+
+// Put implements kube.Sink.
+func (s *store[T]) Put(o *kube.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key, e := o.Key(), &entry[T]{subject: s.subject(&o.ObjectMeta), version: o.ResourceVersion}
+	s.stale.Delete(key)
+	if old := s.entries[key]; old != nil {
+		if old.subject == e.subject && old.holds(e.version) {
+			// This is the echo of our own write, or a version that was read already.
+			old.version = e.version
+			return
+		}
+		s.evict(key)
+	}
+	s.index(key, e)
+	s.changed(e.subject)
+}
+
+// Drop implements kube.Sink.
+func (s *store[T]) Drop(o *kube.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.evict(o.Key())
+}
+
+// Synced implements kube.Sink.
+func (s *store[T]) Synced() {
+	s.mu.Lock()
+	for key := range s.stale {
+		s.evict(key)
+	}
+	s.stale = nil
+	s.mu.Unlock()
+	s.setErr(nil)
+}
+
+// Broken implements kube.Sink.
+func (s *store[T]) Broken(err error) { s.setErr(err) }
+
+func (s *store[T]) setErr(err error) {
+	s.mu.Lock()
+	before := s.err
+	s.err = err
+	s.mu.Unlock()
+	if s.noteWatch(s.query.String(), before, err) {
+		s.resync()
+	}
+}
+
+func (e *entry[T]) holds(version string) bool {
+	var none T
+	return e.body != none && e.body.GetResourceVersion() == version
+}
+
+func (s *store[T]) index(key string, e *entry[T]) {
+	s.entries[key] = e
+	if s.subjects[e.subject] == nil {
+		s.subjects[e.subject] = sets.New[string]()
+	}
+	s.subjects[e.subject].Insert(key)
+}
+
+func (s *store[T]) evict(key string) {
+	e := s.entries[key]
+	if e == nil {
+		return
+	}
+	delete(s.entries, key)
+	if s.subjects[e.subject].Delete(key).Len() == 0 {
+		delete(s.subjects, e.subject)
+	}
+	s.changed(e.subject)
+}
+
+// cached returns an object's body if it is at the version last reported.
+func (s *store[T]) cached(key string) (body T, exists bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[key]
+	if e != nil && e.holds(e.version) {
+		body = e.body
+	}
+	return body, e != nil
+}
+
+// remember takes ownership of what the API server has just answered.
+func (s *store[T]) remember(body T) {
+	body.SetManagedFields(nil)
+	key := kube.Key(body.GetNamespace(), body.GetName())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.entries[key] == nil {
+		s.index(key, &entry[T]{subject: s.subject(body)})
+		// The watch may have reported its deletion meanwhile, and found nothing to evict.
+		s.changed(s.entries[key].subject)
+	}
+	s.entries[key].body = body
+}
+
+// forget makes the next read of an object a live one.
+func (s *store[T]) forget(key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var none T
+	if e := s.entries[key]; e != nil && e.version == "" {
+		s.evict(key)
+	} else if e != nil {
+		e.body = none
+	}
+}
+
+func (s *store[T]) keysOf(of subject) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return sets.List(s.subjects[of])
+}
+
+// replay reports every subject as changed.
+func (s *store[T]) replay() {
+	s.mu.Lock()
+	all := slices.Collect(maps.Keys(s.subjects))
+	s.mu.Unlock()
+	for _, of := range all {
+		s.changed(of)
+	}
+}
+
+// noteWatch logs a watch that broke or recovered, and reports whether its state changed.
+func (w *wiring) noteWatch(what string, before, now error) bool {
+	first := errors.Is(before, kube.ErrNotSynced)
+	switch {
+	case now != nil && (before == nil || first):
+		w.log.Error(now, "Cannot follow changes; nothing that depends on them is removed", "watch", what)
+	case now == nil && before != nil && !first:
+		w.log.Info("Following changes again", "watch", what)
+	default:
+		return first
+	}
+	return true
+}

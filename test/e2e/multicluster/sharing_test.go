@@ -1,0 +1,253 @@
+package multicluster_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+)
+
+func TestExportReachesEveryMemberUntilUnexported(t *testing.T) {
+	e, w := start(t)
+	e.Apply(service("web", "type: NodePort, sessionAffinity: ClientIP, trafficDistribution: PreferClose, ports: [{name: http, port: 80, appProtocol: http}]") +
+		slice("web-1", "web", "IPv4", httpTarget, "{addresses: [192.0.2.1], zone: a, nodeName: n1, conditions: {ready: false, serving: true, terminating: true}}") +
+		service("unshared", httpPort) + export("web", ""))
+	e.awaitExport("web", "Valid=True/Valid", "Ready=True/Exported", "Conflict=False/NoConflicts")
+
+	for _, s := range []side{e, w} {
+		s.awaitEndpoints("web", "east 192.0.2.1 http:8080")
+		found := s.awaitImport("web", "Ready", "east")
+		derived, slice := s.derived(found), s.slicesOf("web")[0]
+		s.equal("the import", []any{found.Spec.Type, found.Spec.IPFamilies, found.Spec.SessionAffinity, found.Status.EndpointSliceObjects}, "[ClusterSetIP [IPv4] ClientIP Present]")
+		s.equal("its IPs", found.Spec.IPs, "["+derived.Spec.ClusterIP+"]")
+		port := derived.Spec.Ports[0]
+		s.equal("the derived Service", []any{derived.Spec.Type, derived.Spec.Selector, derived.Spec.SessionAffinity, port.Name, port.Port, *port.AppProtocol}, "[ClusterIP map[] ClientIP http 80 http]")
+		s.equal("the slice's Service", slice.Labels[discoveryv1.LabelServiceName], derived.Name)
+		s.equal("the slice's manager", slice.Labels[discoveryv1.LabelManagedBy], "multicluster.winnow.dev")
+		endpoint := slice.Endpoints[0]
+		s.equal("the endpoint", []any{*endpoint.Conditions.Ready, *endpoint.Conditions.Serving, *endpoint.Conditions.Terminating, *endpoint.Zone, endpoint.Hints.ForZones}, "[false true true a [{a}]]")
+		s.equal("whether it has a node", endpoint.NodeName != nil, fmt.Sprint(s.name == "east"))
+		s.equal("the imports", s.Names(serviceImport, ""), "[web]")
+	}
+
+	e.Apply(backend("web", "192.0.2.2") + slice("web-2", "web", "IPv4", httpTarget, "{addresses: [192.0.2.3]}"))
+	w.awaitEndpoints("web", "east 192.0.2.2 http:8080", "east 192.0.2.3 http:8080")
+	e.Delete("EndpointSlice.discovery.k8s.io", "web-1")
+	w.awaitEndpoints("web", "east 192.0.2.3 http:8080")
+
+	e.Delete(serviceExport, "web")
+	e.awaitNothingImported()
+	w.awaitNothingImported()
+	e.AwaitGone("ConfigMap", "winnow-member-east/export.$NS.web")
+	e.Present("Service", "web")
+	e.Present("EndpointSlice.discovery.k8s.io", "web-2")
+}
+
+func TestImportWaitsForItsNamespace(t *testing.T) {
+	e, w := start(t)
+	e.Namespace += "-late"
+	w.Namespace = e.Namespace
+	e.AddNamespace(e.Namespace, nil)
+	e.Apply(exported("web", "192.0.2.1"))
+	e.awaitEndpoints("web", "east 192.0.2.1 http:8080")
+	w.AddNamespace(w.Namespace, nil)
+	w.awaitEndpoints("web", "east 192.0.2.1 http:8080")
+}
+
+func TestHeadlessKeepsHostnamesOfBothFamilies(t *testing.T) {
+	e, w := start(t)
+	w.Apply(service("db", "clusterIP: None") + export("db", "") +
+		slice("db-4", "db", "IPv4", "", "{addresses: [192.0.2.1], hostname: db-0}") +
+		slice("db-6", "db", "IPv6", "", "{addresses: ['2001:db8::1'], hostname: db-0}"))
+	e.awaitEndpoints("db", "west 192.0.2.1", "west 2001:db8::1")
+	found := e.awaitImport("db", "Ready", "west")
+	e.equal("the import", []any{found.Spec.Type, found.Spec.IPs, e.derived(found).Spec.ClusterIP}, "[Headless [] None]")
+	for _, slice := range e.slicesOf("db") {
+		e.equal("the hostname", *slice.Endpoints[0].Hostname, "db-0")
+	}
+}
+
+func TestIPFamilies(t *testing.T) {
+	e, w := start(t)
+	six := func(name string) string {
+		return slice(name+"-6", name, "IPv6", httpTarget, "{addresses: ['2001:db8::1']}")
+	}
+	w.Apply(service("six", "ipFamilies: [IPv6], "+httpPort) + six("six") + export("six", "") +
+		service("dual", "ipFamilyPolicy: RequireDualStack, "+httpPort) + six("dual") + backend("dual", "192.0.2.1") + export("dual", ""))
+
+	w.awaitEndpoints("six", "west 2001:db8::1 http:8080")
+	w.equal("whether the IP is IPv6", strings.HasPrefix(w.awaitImport("six", "Ready", "west").Spec.IPs[0], "2001:db8:78:"), "true")
+	e.equal("the IPs", e.awaitImport("six", "IPFamilyNotSupported", "west").Spec.IPs, "[]")
+
+	w.awaitEndpoints("dual", "west 192.0.2.1 http:8080", "west 2001:db8::1 http:8080")
+	e.awaitEndpoints("dual", "west 192.0.2.1 http:8080")
+	both := w.awaitImport("dual", "Ready", "west")
+	w.equal("the families", []any{both.Spec.IPFamilies, len(both.Spec.IPs)}, "[[IPv4 IPv6] 2]")
+	e.equal("the families", e.awaitImport("dual", "Ready", "west").Spec.IPFamilies, "[IPv4]")
+
+	w.Patch("Service", "dual", `{"spec":{"ipFamilyPolicy":"SingleStack"}}`)
+	w.awaitEndpoints("dual", "west 192.0.2.1 http:8080")
+	w.equal("the IPs", w.awaitImport("dual", "Ready", "west").Spec.IPs, fmt.Sprint(both.Spec.IPs[:1]))
+	w.Patch("Service", "dual", `{"spec":{"ipFamilyPolicy":"RequireDualStack"}}`)
+	w.awaitEndpoints("dual", "west 192.0.2.1 http:8080", "west 2001:db8::1 http:8080")
+}
+
+func TestExportedLabelsAndAnnotations(t *testing.T) {
+	e, w := start(t)
+	e.Apply(service("web", httpPort) + export("web", "exportedLabels: {tier: gold, old: x}, exportedAnnotations: {note: hello}"))
+	found := w.awaitImport("web", "Ready", "east")
+	w.equal("the labels", found.Labels, "map[old:x tier:gold winnow.dev/imported:web]")
+	w.equal("the annotation", found.Annotations["note"], "hello")
+
+	w.Patch(serviceImport, "web", `{"metadata":{"labels":{"local":"x"}}}`)
+	e.Apply(export("web", `exportedLabels: {tier: silver, winnow.dev/ttl: "0", bad: "not a value"}`))
+	if why := e.awaitExport("web", "Valid=True/Valid", "Ready=False/Failed"); !strings.Contains(why, `"winnow.dev/ttl" is reserved`) || !strings.Contains(why, `"bad"`) {
+		t.Errorf("the export says %q", why)
+	}
+	w.Eventually(func() error {
+		o := w.Get(serviceImport, "web")
+		if fmt.Sprint(o.GetLabels()) != "map[local:x tier:silver winnow.dev/imported:web]" || o.GetAnnotations()["note"] != "" {
+			return fmt.Errorf("the import has %v and %v", o.GetLabels(), o.GetAnnotations())
+		}
+		return nil
+	})
+}
+
+func TestPortsAreAUnionAndReachOnlyThoseWhoExposeThem(t *testing.T) {
+	e, w := start(t)
+	w.Apply(service("web", "ports: [{name: http, port: 80}, {name: admin, port: 90}]") + export("web", "") +
+		slice("web-1", "web", "IPv4", httpTarget+", {name: admin, port: 9090}", "{addresses: [192.0.2.2]}"))
+	w.age("web")
+	e.Apply(service("web", "ports: [{name: www, port: 80}, {name: admin, port: 91}, {name: dns, port: 53, protocol: UDP}]") + export("web", "") +
+		slice("web-1", "web", "IPv4", "{name: www, port: 81}, {name: admin, port: 9191}, {name: dns, port: 5353, protocol: UDP}", "{addresses: [192.0.2.1]}"))
+	for _, s := range []side{e, w} {
+		s.awaitExport("web", "Conflict=True/PortConflict")
+		s.awaitEndpoints("web", "east 192.0.2.1 http:81 dns:5353", "west 192.0.2.2 http:8080 admin:9090")
+		found := s.awaitImport("web", "Ready", "east", "west")
+		s.equal("the ports", found.Spec.Ports, "[{http TCP <nil> 80} {admin TCP <nil> 90} {dns UDP <nil> 53}]")
+		s.equal("the derived ports", len(s.derived(found).Spec.Ports), "3")
+	}
+}
+
+func TestUnnamedPortJoinsAUnion(t *testing.T) {
+	e, w := start(t)
+	e.Apply(exported("web", "192.0.2.1"))
+	w.Apply(service("web", "ports: [{port: 443}]") + slice("web-1", "web", "IPv4", "{port: 8443}", "{addresses: [192.0.2.2]}") + export("web", ""))
+	e.awaitEndpoints("web", "east 192.0.2.1 http:8080", "west 192.0.2.2 unnamed:8443")
+	e.awaitImport("web", "Ready", "east", "west")
+}
+
+func TestOldestExportWinsUntilItLeaves(t *testing.T) {
+	e, w := start(t)
+	w.Apply(service("web", "clusterIP: None, ipFamilyPolicy: SingleStack, "+httpPort) + backend("web", "192.0.2.2") + export("web", "exportedLabels: {from: west}"))
+	w.age("web")
+	e.Apply(exported("web", "192.0.2.1"))
+	for _, s := range []side{e, w} {
+		if why := s.awaitExport("web", "Conflict=True/LabelsConflict,TypeConflict"); !strings.Contains(why, "cluster west has the oldest") {
+			t.Errorf("the export says %q", why)
+		}
+		found := s.awaitImport("web", "Ready", "east", "west")
+		s.equal("the import", []any{found.Spec.Type, found.Labels["from"]}, "[Headless west]")
+	}
+	w.Delete(serviceExport, "web")
+	e.awaitExport("web", "Conflict=False/NoConflicts")
+	found := w.awaitImport("web", "Ready", "east")
+	w.equal("the import", []any{found.Spec.Type, len(found.Labels), found.Spec.IPs}, "[ClusterSetIP 1 ["+w.derived(found).Spec.ClusterIP+"]]")
+	w.awaitEndpoints("web", "east 192.0.2.1 http:8080")
+}
+
+func TestInvalidExportsSayWhy(t *testing.T) {
+	e, w := start(t)
+	e.Apply(export("web", "") + export("alias", "") + service("alias", "type: ExternalName, externalName: example.invalid"))
+	e.awaitExport("web", "Valid=False/NoService", "Ready=False/Failed")
+	e.awaitExport("alias", "Valid=False/InvalidServiceType")
+
+	e.Apply(service("web", httpPort))
+	derived := w.awaitImport("web", "Ready", "east").Annotations[derivedKey]
+	w.Apply(export(derived, ""))
+	w.awaitExport(derived, "Valid=False/InvalidServiceType")
+
+	e.Delete("Service", "web")
+	e.awaitExport("web", "Valid=False/NoService")
+	w.awaitNothingImported()
+
+	e.Namespace = "kube-public"
+	e.Apply(service("web", httpPort) + export("web", ""))
+	e.awaitExport("web", "Valid=False/ProtectedNamespace")
+}
+
+func TestDerivedObjectsAreRepaired(t *testing.T) {
+	e, w := start(t)
+	e.Apply(exported("web", "192.0.2.1"))
+	w.awaitEndpoints("web", "east 192.0.2.1 http:8080")
+	old := w.derived(w.awaitImport("web", "Ready", "east"))
+
+	w.Patch("EndpointSlice.discovery.k8s.io", w.slicesOf("web")[0].Name, `{"endpoints":[{"addresses":["192.0.2.99"]}]}`)
+	w.awaitEndpoints("web", "east 192.0.2.1 http:8080")
+	w.Delete("Service", old.Name)
+	w.Eventually(func() error {
+		if o := w.Get("Service", old.Name); o == nil {
+			return fmt.Errorf("%s is still missing", old.Name)
+		}
+		if found := w.awaitImport("web", "Ready", "east"); !slices.Equal(found.Spec.IPs, w.derived(found).Spec.ClusterIPs) {
+			return fmt.Errorf("the import still has %v", found.Spec.IPs)
+		}
+		return nil
+	})
+}
+
+func TestOthersObjectsAreLeftAlone(t *testing.T) {
+	e, w := start(t)
+	e.Apply(exported("a", "192.0.2.1"))
+	derived, sliceName := w.awaitImport("a", "Ready", "east").Annotations[derivedKey], w.slicesOf("a")[0].Name
+	e.Delete(serviceExport, "a")
+	w.awaitNothingImported()
+
+	// These hold the names that would be derived, or are copies that bear the mark.
+	w.Apply(service(derived, "ports: [{port: 1}]") + `---
+{apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: b}, spec: {type: Headless, ports: []}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: copy, labels: {winnow.dev/imported: a}}, spec: {ports: [{port: 1}]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: a.east.copy, labels: {winnow.dev/imported: a}}, addressType: IPv4}
+`)
+	e.Apply(slice(sliceName, "other", "IPv4", "", ""))
+	versions := func() (all []string) {
+		for _, o := range []struct {
+			in         side
+			kind, name string
+		}{{w, "Service", derived}, {w, serviceImport, "b"}, {w, "Service", "copy"}, {w, "EndpointSlice.discovery.k8s.io", "a.east.copy"}, {e, "EndpointSlice.discovery.k8s.io", sliceName}} {
+			o.in.Present(o.kind, o.name)
+			all = append(all, o.in.Get(o.kind, o.name).GetResourceVersion())
+		}
+		return all
+	}
+	before := versions()
+
+	e.Apply(export("a", "") + exported("b", "192.0.2.2"))
+	w.equal("the IPs", w.awaitImport("a", "NameTaken", "east").Spec.IPs, "[]")
+	e.awaitImport("a", "NameTaken", "east")
+	w.AwaitEvent("b", "NameTaken")
+	w.equal("the endpoints", slices.Concat(w.endpoints("a"), w.endpoints("b")), "[]")
+
+	e.Delete(serviceExport, "b")
+	e.Delete(serviceExport, "a")
+	e.AwaitGone(serviceImport, "a", "b")
+	w.AwaitGone(serviceImport, "a")
+	w.equal("the versions", versions(), fmt.Sprint(before))
+}
+
+func TestKeepHoldsOnDerivedObjects(t *testing.T) {
+	e, w := start(t)
+	e.Apply(exported("web", "192.0.2.1"))
+	derived := w.awaitImport("web", "Ready", "east").Annotations[derivedKey]
+	w.Patch("Service", derived, `{"metadata":{"labels":{"winnow.dev/keep":"true"}}}`)
+	e.Delete(serviceExport, "web")
+	w.awaitLog("$NS/web", "is marked winnow.dev/keep")
+	w.Present("Service", derived)
+	w.Present(serviceImport, "web")
+	w.Patch("Service", derived, `{"metadata":{"labels":{"winnow.dev/keep":null}}}`)
+	w.awaitNothingImported()
+}
