@@ -50,7 +50,7 @@ func (s *store[T]) get(ctx context.Context, key string) (none T, _ error) {
 	case err != nil:
 		return none, fmt.Errorf("reading %s %s: %w", s.query.Resource.Kind, key, err)
 	}
-	s.remember(body)
+	s.remember(body, false)
 	return body, nil
 }
 
@@ -103,7 +103,7 @@ func (s *store[T]) written(key string, saved T, err error) (none T, _ error) {
 		return none, fmt.Errorf("writing %s %s: %w", s.query.Resource.Kind, key, err)
 	}
 	s.log.V(2).Info("Wrote", "kind", s.query.Resource.Kind, "object", key)
-	s.remember(saved)
+	s.remember(saved, true)
 	return saved, nil
 }
 

@@ -41,6 +41,8 @@ type entry[T object] struct {
 	// that we created and the watch has not caught up with.
 	version string
 	body    T
+	// written is true if body is the answer to our own write.
+	written bool
 }
 
 func newStore[T object](w *wiring, q kube.Query, api func(string) api[T], of func(metav1.Object) subject, changed func(subject)) *store[T] {
@@ -72,8 +74,10 @@ func (s *store[T]) Put(o *kube.Object) {
 	s.stale.Delete(key)
 	if old := s.entries[key]; old != nil {
 		if old.subject == e.subject && old.holds(e.version) {
-			// This is the echo of our own write, or a version that was read already.
-			old.version = e.version
+			// The echo of our own write is no news.
+			if old.version = e.version; !old.written {
+				s.changed(e.subject)
+			}
 			return
 		}
 		s.evict(key)
@@ -150,7 +154,7 @@ func (s *store[T]) cached(key string) (body T, exists bool) {
 }
 
 // remember takes ownership of what the API server has just answered.
-func (s *store[T]) remember(body T) {
+func (s *store[T]) remember(body T, written bool) {
 	body.SetManagedFields(nil)
 	key := kube.Key(body.GetNamespace(), body.GetName())
 	s.mu.Lock()
@@ -160,7 +164,7 @@ func (s *store[T]) remember(body T) {
 		// The watch may have reported its deletion meanwhile, and found nothing to evict.
 		s.changed(s.entries[key].subject)
 	}
-	s.entries[key].body = body
+	s.entries[key].body, s.entries[key].written = body, written
 }
 
 // forget makes the next read of an object a live one.

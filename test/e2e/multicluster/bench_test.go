@@ -22,7 +22,6 @@ func BenchmarkEndpointChange(b *testing.B) {
 	const services = 500
 	e, w := begin(b)
 	name := func(i int) string { return fmt.Sprintf("s%03d", i%services) }
-	w.Apply(exported(name(0), "192.0.2.1"))
 	b.Cleanup(func() {
 		if b.Failed() {
 			b.Log(e.Controller.Tail(10), w.Controller.Tail(10))

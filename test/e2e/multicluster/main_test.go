@@ -86,14 +86,20 @@ func setUp(ctx context.Context) (err error) {
 	if err := harness.Until(ctx, func() error { return put(ctx, north, "winnow-member-north", "heartbeat", "1", "") }); err != nil {
 		return err
 	}
-	planes.Go(func() error { return east.restart(ctx) })
-	planes.Go(func() error { return west.restart(ctx) })
+	for _, c := range []*cluster{east, west} {
+		planes.Go(func() (err error) {
+			if err = c.restart(ctx); err == nil {
+				c.Webhook, err = c.StartWebhook(ctx)
+			}
+			return err
+		})
+	}
 	return planes.Wait()
 }
 
 func (c *cluster) install(ctx context.Context, serviceRange string) (err error) {
 	c.Env, err = harness.Start(ctx, harness.Options{
-		Plane: harness.PlaneOptions{ServiceRange: serviceRange}, Values: harness.MemberValues("", c.name), NoController: true,
+		Plane: harness.PlaneOptions{ServiceRange: serviceRange}, Values: harness.MemberValues("", c.name), NoController: true, NoWebhook: true,
 	})
 	if err == nil {
 		c.mcs, err = mcsclient.NewForConfig(c.Config)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The tests here replace controllers or cut the link, so they run one at a time.
@@ -64,6 +65,37 @@ func TestSilentMemberLosesItsEndpointsAndRemovesNothingItself(t *testing.T) {
 	w.awaitEndpoints("web", "east 192.0.2.4 http:8080", "west 192.0.2.3 http:8080")
 }
 
+// The hub may have been down for everyone, so the others get time to return too.
+func TestTimeWithoutTheHubDoesNotCountAsSilence(t *testing.T) {
+	const timeout = 3 * time.Second
+	e, w := begin(t)
+	w.restartWith("--member-timeout=" + timeout.String())
+	defer westLink.set(open)
+	e.northExports("web", "1", record("192.0.2.9"))
+
+	// On a slow machine north can run out of time before the link stalls.
+	for attempt := 1; ; attempt++ {
+		w.awaitMetric(1, "hub_up")
+		e.Patch("ConfigMap", "winnow-member-north/heartbeat", fmt.Sprintf(`{"data":{"renewed":"%s"}}`, time.Now()))
+		w.awaitMetric(1, "member_up", `member="north"`)
+		w.awaitEndpoints("web", "north 192.0.2.9 http:8080")
+		westLink.set(stalled)
+		w.awaitMetric(0, "hub_up")
+		if len(w.endpoints("web")) > 0 {
+			break
+		}
+		if westLink.set(open); attempt == 3 {
+			t.Fatal("north's endpoints go while the hub is out of reach")
+		}
+	}
+	restored := time.Now()
+	westLink.set(open)
+	w.awaitEndpoints("web")
+	if waited := time.Since(restored); waited < timeout {
+		t.Errorf("north was given only %s", waited)
+	}
+}
+
 func TestWhatWasUnexportedDuringDowntimeGoesAfterIt(t *testing.T) {
 	e, w := begin(t)
 	e.Apply(exported("a", "192.0.2.1") + exported("stays", "192.0.2.1"))
@@ -71,6 +103,7 @@ func TestWhatWasUnexportedDuringDowntimeGoesAfterIt(t *testing.T) {
 	w.awaitImport("a", "Ready", "east")
 	stays := w.derived(w.awaitImport("stays", "Ready", "east"))
 	e.awaitImport("b", "Ready", "west")
+	w.awaitImport("b", "Ready", "west")
 
 	w.Controller.Kill()
 	e.Delete(serviceExport, "a")
