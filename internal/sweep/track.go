@@ -124,11 +124,11 @@ func (r *Runner) trySlot() bool {
 
 // changed turns a watch event into a timer, or into none.
 func (t *track) changed(ctx context.Context, key string, c change) {
-	r, now := t.runner, time.Now()
+	r := t.runner
 	if c.object == nil {
 		// An object that only left a field selector still has its mark to lose.
 		if !c.dropped || t.waits.has(key) {
-			t.schedule(key, now, (*timers).set)
+			t.schedule(key, time.Now(), (*timers).set)
 		} else {
 			t.cancel(key)
 			r.note(t, key, gone)
@@ -141,6 +141,8 @@ func (t *track) changed(ctx context.Context, key string, c change) {
 		return
 	}
 	f := r.judge.One(ctx, c.object)
+	// A verdict with no time of its own is due when it was judged, so now comes after.
+	now := time.Now()
 	var todo chore
 	f.Verdict, todo = t.waits.apply(f, now)
 	switch {
