@@ -180,13 +180,14 @@ func (r *review) takesEffect(ctx context.Context, before, after *marks) {
 		r.warn("the object will not expire while it is labelled %s", v1.MarkProtect)
 		return
 	}
+	askedForNow := due.Equal(after.Start) && before.Value != after.Value
 	lacks, err := r.lacksForMarks(ctx, r.object)
 	switch {
 	case err != nil:
 		logr.FromContextOrDiscard(ctx).Error(err, "Cannot check the controller's rights")
 	case len(lacks) > 0:
 		r.warn("the object will not expire until Winnow's controller may %s; %s", enumerate(lacks, maxNamed), howToGrant)
-	case !due.After(r.options.Now()) && !due.Equal(after.Start):
+	case !due.After(r.options.Now()) && !askedForNow:
 		r.warn("the deadline %s has passed, so the object will be deleted now", rule.FormatTime(due))
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -80,7 +82,11 @@ func (r *review) referrers(ctx context.Context, content map[string]any) (string,
 	}
 	// An owner is no user here: the garbage collector could never delete the object.
 	o.OwnerReferences = nil
-	users, err := usage.NewSnapshot(r.options.Cluster, usage.Question{Narrow: true, Confined: o.Namespace}).Users(ctx, o)
+	cluster := &secretsOptional{Cluster: r.options.Cluster}
+	users, err := usage.NewSnapshot(cluster, usage.Question{Narrow: true, Confined: o.Namespace}).Users(ctx, o)
+	if cluster.skipped.Load() {
+		r.warn("Winnow did not look for token Secrets, which its webhook may not list")
+	}
 
 	// The index hides referrers outside an object's namespace, and a ClusterRole has none.
 	hidden := o.Namespace == "" && slices.ContainsFunc([]string{"rolebindings", "clusterrolebindings", "clusterroles"}, func(resource string) bool {
@@ -97,6 +103,23 @@ func (r *review) referrers(ctx context.Context, content map[string]any) (string,
 	return "it is used by " + kube.Clip(enumerate(slices.Compact(users), maxNamed), 2000), nil
 }
 
+// secretsOptional takes a forbidden list of Secrets for an empty one. The
+// webhook lacks that right by default, and a token Secret counts as using its
+// ServiceAccount, so none could otherwise ever be deleted.
+type secretsOptional struct {
+	kube.Cluster
+	skipped atomic.Bool
+}
+
+func (c *secretsOptional) List(ctx context.Context, q kube.Query, visit func(*kube.Object) error) error {
+	err := c.Cluster.List(ctx, q, visit)
+	if q.Resource.Is(kube.SecretKind) && apierrors.IsForbidden(err) {
+		c.skipped.Store(true)
+		return nil
+	}
+	return err
+}
+
 // occupant looks for anything that someone put into a Namespace, or for any object of a CRD.
 func (r *review) occupant(ctx context.Context) (string, error) {
 	held, gaps := r.search(ctx, "", func(o *kube.Object) bool { return o.DeletionTimestamp == nil && !isFurniture(o) })
@@ -104,11 +127,13 @@ func (r *review) occupant(ctx context.Context) (string, error) {
 		return "it holds " + r.describe(ctx, held), nil
 	}
 	for _, g := range gaps {
-		// A Namespace is judged by the kinds that the webhook may list. The search
-		// for protected objects, which comes next, warns of the others.
+		// A Namespace is judged by the kinds that the webhook may list.
 		if !g.forbidden() || !r.object.Resource.Is(kube.NamespaceKind) {
 			return "", g.err
 		}
+	}
+	if len(gaps) > 0 {
+		r.warn("the Namespace counts as empty, but may hold what Winnow's webhook cannot list: %s", enumerate(gaps, maxNamed))
 	}
 	return "", nil
 }
