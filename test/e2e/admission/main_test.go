@@ -32,8 +32,9 @@ const (
 var env *harness.Env
 
 // The controller deletes nothing here, so what is gone was let go by the webhook.
+// The long timeout keeps a loaded machine from failing open.
 func TestMain(m *testing.M) {
-	harness.Main(m, &env, harness.Options{ControllerArgs: []string{"--dry-run"}})
+	harness.Main(m, &env, harness.Options{Values: "webhook: {timeoutSeconds: 30}", ControllerArgs: []string{"--dry-run"}})
 }
 
 func start(t *testing.T) *harness.Case {

@@ -117,14 +117,14 @@ func TestOnlyMarksReachTheWebhookAndCostNoAPICall(t *testing.T) {
 		return sum
 	}
 	requests := func() float64 {
-		sum, _, err := env.Webhook.Metric(t.Context(), apiRequestsMetric)
+		sum, _, err := env.Webhook.Metric(t.Context(), "winnow_api_requests_total")
 		c.Must(err)
 		return sum
 	}
 	c.Apply(configMap("warm", markedAs("ttl=1d")))
 	callsBefore, requestsBefore := calls(), requests()
 	if requestsBefore == 0 {
-		t.Fatalf("%s counts nothing", apiRequestsMetric)
+		t.Fatal("API requests are not counted")
 	}
 
 	const marked = 20

@@ -16,18 +16,18 @@ func TestBadPolicyIsRefusedWithTheFieldAndTheFix(t *testing.T) {
 	root := admin(c)
 	const pods = "target: {kinds: [Pod]}, "
 	for spec, words := range map[string][]string{
-		"target: {kinds: [Jbo]}, " + rare:                               {"spec.target.kinds[0]", "did you mean Job?"},
-		"target: {kinds: [Node]}, " + rare:                              {"spec.target.kinds[0]", "cluster-scoped"},
-		"target: {kinds: [Pod], namespaces: [elsewhere]}, " + rare:      {"spec.target.namespaces[0]", "only its own namespace"},
-		"target: {kinds: [Pod], selecter: {}}, " + rare:                 {"spec.target.selecter", "did you mean selector?"},
-		"target: {kinds: [Pod], names: []}, " + rare:                    {"spec.target.names", "is empty"},
-		"target: {kinds: [Job]}, action: Evict, " + rare:                {"only Pods can be evicted"},
-		pods + "when: {}":                                               {"spec.when"},
-		pods + "when: {olderThan: 1M}":                                  {"spec.when.olderThan", "months"},
-		pods + "schedule: '61 * * * *', " + rare:                        {"spec.schedule"},
-		pods + "schedule: '@daily', timeZone: Mars/Olympus, " + rare:    {"spec.timeZone"},
-		pods + `when: {expressions: ["object.spec ==="]}`:               {"spec.when.expressions[0]", "Syntax error"},
-		pods + `when: {expressions: ["'text'"]}`:                        {"spec.when.expressions[0]", "bool"},
+		"target: {kinds: [Deploymnet]}, " + rare:                   {"spec.target.kinds[0]", "did you mean Deployment?"},
+		"target: {kinds: [Node]}, " + rare:                         {"spec.target.kinds[0]", "cluster-scoped"},
+		"target: {kinds: [Pod], namespaces: [elsewhere]}, " + rare: {"spec.target.namespaces[0]", "only its own namespace"},
+		"target: {kinds: [Pod], selecter: {}}, " + rare:            {"spec.target.selecter", "did you mean selector?"},
+		"target: {kinds: [Pod], names: []}, " + rare:               {"spec.target.names", "is empty"},
+		"target: {kinds: [Job]}, action: Evict, " + rare:           {"only Pods can be evicted"},
+		pods + "when: {}":                                                {"spec.when"},
+		pods + "when: {olderThan: 1M}":                                   {"spec.when.olderThan", "months"},
+		pods + "schedule: '61 * * * *', " + rare:                         {"spec.schedule"},
+		pods + "schedule: '@daily', timeZone: Mars/Olympus, " + rare:     {"spec.timeZone"},
+		pods + `when: {expressions: ["object.spec ==="]}`:                {"spec.when.expressions[0]", "Syntax error"},
+		pods + `when: {expressions: ["'text'"]}`:                         {"spec.when.expressions[0]", "true or false"},
 		pods + `when: {expressions: ["` + nestedLoops(8, "true") + `"]}`: {"spec.when.expressions[0]", "cost"},
 	} {
 		if o := root.apply(policy("p", spec)).refused(words...); !apierrors.IsInvalid(o.err) {
@@ -91,7 +91,7 @@ func TestRightsAtTheScopeAskedFor(t *testing.T) {
 	c := start(t)
 	author := user(c, may("list,delete", "", "configmaps"), may("list,delete", "", "secrets", "one", "two"), may("delete", "", "namespaces"))
 	author.apply(widePolicy("target: {kinds: [ConfigMap], namespaces: [$NS]}, " + rare)).allowed()
-	author.apply(widePolicy("target: {kinds: [ConfigMap], namespaces: [$NS, default]}, "+rare)).refused("in namespace default").hides("in namespace $NS")
+	author.apply(widePolicy("target: {kinds: [ConfigMap], namespaces: [$NS, default]}, " + rare)).refused("in namespace default").hides("in namespace $NS")
 	author.apply(widePolicy("target: {kinds: [ConfigMap], namespaces: ['$NS*']}, " + rare)).refused("delete configmaps cluster-wide")
 	author.apply(widePolicy("target: {kinds: [ConfigMap]}, " + rare)).refused("delete configmaps cluster-wide")
 
