@@ -108,6 +108,23 @@ func TestRunOutTTLSaysTheAgeAndTheFix(t *testing.T) {
 	}
 }
 
+func TestShardNeedsItsRightsOnlyInTheMarksNamespace(t *testing.T) {
+	for _, tc := range []struct {
+		sharded   bool
+		namespace string
+		warnings  int
+	}{{true, "served", 0}, {true, "other", 1}, {false, "served", 1}} {
+		c := New(Options{
+			Guard: protect.NewGuard(), Controller: ServiceAccount("a", "b"), Sharded: tc.sharded,
+			Authorizer: func(_ context.Context, _ User, a kube.Access) (bool, error) { return a.Namespace == "served", nil },
+		})
+		response, err := c.Expiry(t.Context(), change("", "Pod", "", "metadata: {namespace: "+tc.namespace+", labels: {winnow.dev/ttl: 1d}}"))
+		if err != nil || !response.Allowed || len(response.Warnings) != tc.warnings {
+			t.Errorf("%+v: got %+v, %v", tc, response, err)
+		}
+	}
+}
+
 // Asking about wider rights first must save reviews and change no answer.
 func TestLackingAgreesWithAskingAboutEachRight(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
