@@ -59,11 +59,11 @@ func (w *webhook) Run(ctx context.Context, a *app.App) error {
 	}
 	server, err := handlers.NewServer(handlers.Options{
 		TLS: tlsConfig, Meter: a.Meter, Log: a.Log, ShutdownDelay: shutdownDelay,
-		Handlers: map[string]handlers.Handler{
+		Handlers: w.compat.route(checks, map[string]handlers.Handler{
 			"/validate/policy": checks.Policy,
 			"/validate/expiry": checks.Expiry,
 			"/validate/delete": checks.Delete,
-		},
+		}),
 	})
 	if err != nil {
 		return err

@@ -16,19 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/protect"
-	"github.com/winnow-dev/winnow/internal/rule"
 )
-
-// Format is another tool's kind of policy, which the controller runs as a rule.
-type Format interface {
-	Kinds() []schema.GroupKind
-	// Rule builds a policy's rule, which may be nil if there are faults.
-	Rule(policy *kube.Object) (*rule.Rule, field.ErrorList)
-}
 
 // Options are what the checks work with.
 type Options struct {
@@ -40,11 +31,6 @@ type Options struct {
 	Controller User
 	// Sharded is true if the controller applies marks namespace by namespace.
 	Sharded bool
-	// Formats are checked besides Winnow's own policies.
-	Formats []Format
-	// ReadExpiry, if set, reads every deadline mark that the controller obeys.
-	// The default reads Winnow's own.
-	ReadExpiry func(*kube.Object) rule.Expiry
 	// Now defaults to time.Now.
 	Now func() time.Time
 }
@@ -58,9 +44,6 @@ type Checks struct {
 
 // New makes no request.
 func New(options Options) *Checks {
-	if options.ReadExpiry == nil {
-		options.ReadExpiry = func(o *kube.Object) rule.Expiry { return rule.ReadExpiry(&o.ObjectMeta) }
-	}
 	if options.Now == nil {
 		options.Now = time.Now
 	}

@@ -37,12 +37,12 @@ type marks struct {
 	copied bool
 }
 
-func (c *Checks) readMarks(o *kube.Object) marks {
+func readMarks(o *kube.Object) marks {
 	keeps := func(values map[string]string) bool {
 		value, ok := values[v1.MarkKeep]
 		return ok && value != "false"
 	}
-	m := marks{Expiry: c.options.ReadExpiry(o), keep: rule.KeepMark(&o.ObjectMeta), keepLabel: keeps(o.Labels), keepAnnotation: keeps(o.Annotations)}
+	m := marks{Expiry: rule.ReadExpiry(&o.ObjectMeta), keep: rule.KeepMark(&o.ObjectMeta), keepLabel: keeps(o.Labels), keepAnnotation: keeps(o.Annotations)}
 	m.Propagation = cmp.Or(m.Propagation, metav1.DeletePropagationBackground)
 	m.copied = copied(o)
 	m.protect, m.protected = o.Labels[v1.MarkProtect]
@@ -91,9 +91,9 @@ func (c *Checks) Expiry(ctx context.Context, request *admissionv1.AdmissionReque
 	}
 
 	var before marks
-	after := c.readMarks(r.object)
+	after := readMarks(r.object)
 	if old != nil {
-		before = c.readMarks(old)
+		before = readMarks(old)
 	}
 	r.protectMark(&before, &after, old != nil)
 	if old == nil || !after.spares(&before) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,15 +50,8 @@ func (r *review) policy(ctx context.Context, content map[string]any) error {
 	case schema.GroupKind{Group: v1.GroupName, Kind: "SyncPolicy"}:
 		return r.syncPolicy(ctx, content)
 	}
-	for _, format := range r.options.Formats {
-		if slices.Contains(format.Kinds(), kind) {
-			compiled, faults := format.Rule(r.object)
-			r.fault(faults...)
-			return r.rule(ctx, compiled)
-		}
-	}
 	// During an upgrade, a newer controller may run a kind that this replica does not know.
-	return fmt.Errorf("this webhook cannot check a %s; it must have the controller's version and --compat flag", kind)
+	return fmt.Errorf("this webhook cannot check a %s; it must have the controller's version", kind)
 }
 
 // startsNothing reports whether an update leaves a policy as it was, or only

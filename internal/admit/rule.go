@@ -45,10 +45,10 @@ func (r *review) rule(ctx context.Context, compiled *rule.Rule) error {
 
 	for _, res := range kinds.Targets {
 		list, act := compiled.Rights(res)
-		r.require(r.ownPath(targetPath(compiled, catalog, res)), toAct, slices.Concat(list, act)...)
+		r.require(r.pathOr(targetPath(compiled, catalog, res)), toAct, slices.Concat(list, act)...)
 	}
 	for _, missing := range kinds.Missing {
-		path := r.ownPath(missing.Path)
+		path := r.pathOr(missing.Path)
 		r.warn("%s: %v; the policy will wait for it", path, missing.Err)
 		res := anyKindOf(missing.Kind.Group)
 		if !missing.Target {
@@ -78,9 +78,9 @@ func targetPath(compiled *rule.Rule, catalog *kube.Catalog, res *kube.Resource) 
 	}))
 }
 
-// ownPath returns the path of a sweep policy's field, or just spec for another
+// pathOr returns the path of a sweep policy's field, or just spec for another
 // tool's policy, which has no such field.
-func (r *review) ownPath(path *field.Path) *field.Path {
+func (r *review) pathOr(path *field.Path) *field.Path {
 	if kind := r.object.Resource.Kind; kind != rule.SweepPolicyKind && kind != rule.ClusterSweepPolicyKind {
 		return specPath
 	}
@@ -97,12 +97,12 @@ func (r *review) lookups(compiled *rule.Rule, kinds *rule.Resolution, catalog *k
 			namespaces = append(namespaces, a)
 		}
 	}
-	r.require(r.ownPath(whenPath.Child("orphanOf", "kind")), toLook, counterparts...)
+	r.require(r.pathOr(whenPath.Child("orphanOf", "kind")), toLook, counterparts...)
 	r.require(specPath, "which the policy reads for namespaceSelector or namespaceObject", namespaces...)
 	if home := compiled.Source.Namespace; home != "" {
 		referrers = tenantReferrers(referrers, home, kinds, catalog)
 	}
-	r.require(r.ownPath(whenPath.Child("unused")), toLook, referrers...)
+	r.require(r.pathOr(whenPath.Child("unused")), toLook, referrers...)
 }
 
 // tenantReferrers returns the referrers that the author of a namespaced policy
