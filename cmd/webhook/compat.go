@@ -5,18 +5,45 @@ import (
 
 	"github.com/winnow-dev/winnow/internal/admit"
 	"github.com/winnow-dev/winnow/internal/app"
+	"github.com/winnow-dev/winnow/internal/compat"
 	"github.com/winnow-dev/winnow/pkg/handlers"
 )
 
-type compatPart struct{}
+// compatPart checks the policies and marks of other tools.
+type compatPart struct {
+	options      compat.Options
+	janitorRules bool
+	foreign      admit.Foreign
+}
 
-func (*compatPart) addFlags(*pflag.FlagSet) {}
-func (*compatPart) validate() error         { return nil }
+func (c *compatPart) addFlags(fs *pflag.FlagSet) {
+	c.options.AddFlags(fs)
+	fs.BoolVar(&c.janitorRules, "janitor-has-rules", false, "the controller has kube-janitor rules, so removing janitor/ttl can bring a deadline forward")
+}
 
-// extend adds other tools' kinds of policy and deadline marks to the checks.
-func (*compatPart) extend(*app.App, *admit.Options) error { return nil }
+func (c *compatPart) validate() error { return c.options.Validate() }
+
+// extend prepares the checks that route serves.
+func (c *compatPart) extend(_ *app.App, o *admit.Options) error {
+	// The rules may read bodies and other objects, which admission leaves to the controller.
+	options := c.options
+	options.Janitor.RulesFile = ""
+	set, err := compat.New(options, o.Cluster)
+	if err != nil {
+		return err
+	}
+	c.foreign = admit.Foreign{Kyverno: set.Kyverno, Marks: set.Marks()}
+	if c.options.Has(compat.Janitor) && (c.janitorRules || c.options.Janitor.RulesFile != "") {
+		c.foreign.WorstCase, err = set.AnyJanitorRule()
+	}
+	return err
+}
 
 // route adds the paths on which other tools' policies and marks are checked.
-func (*compatPart) route(_ *admit.Checks, routes map[string]handlers.Handler) map[string]handlers.Handler {
+func (c *compatPart) route(checks *admit.Checks, routes map[string]handlers.Handler) map[string]handlers.Handler {
+	if len(c.options.Tools) > 0 {
+		c.foreign.Checks = checks
+		routes["/validate/compat/policy"], routes["/validate/compat/expiry"] = c.foreign.Policy, c.foreign.Expiry
+	}
 	return routes
 }

@@ -1,0 +1,251 @@
+// Package jmes runs JMESPath as other cleanup tools do. One library parses and
+// evaluates; a Dialect adds each tool's functions and departures from the standard.
+package jmes
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kyverno/go-jmespath"
+)
+
+// MaxLength is the most bytes in one expression.
+const MaxLength = 4096
+
+const standardFunctions = "abs avg ceil contains ends_with floor join keys length map max max_by merge min min_by not_null " +
+	"reverse sort sort_by starts_with sum to_array to_number to_string type values"
+
+type node = jmespath.ASTNode
+
+// Function is a function that a dialect adds. Its arguments have been checked against Args.
+type Function struct {
+	Name string
+	Args []Arg
+	Call func(now time.Time, args []any) (any, error)
+}
+
+// Arg is the types that one argument may have.
+type Arg = []jmespath.JpType
+
+// Dialect is one tool's JMESPath. It is safe for concurrent use.
+type Dialect struct {
+	known   map[string]bool
+	rewrite func(node) node
+	callers sync.Pool
+}
+
+// caller carries the time of one evaluation to the functions, which the library gives no context.
+type caller struct {
+	*jmespath.FunctionCaller
+	now time.Time
+}
+
+// NewDialect returns JMESPath in which a missing map key is an error, as it is
+// in Kyverno, with more functions.
+func NewDialect(functions ...Function) *Dialect {
+	d := &Dialect{known: map[string]bool{}, rewrite: func(n node) node { return n }}
+	for name := range strings.FieldsSeq(standardFunctions) {
+		d.known[name] = true
+	}
+	for _, f := range functions {
+		d.known[f.Name] = true
+	}
+	functions = append(slices.Clip(functions), Function{copyFunction, []Arg{{jmespath.JpAny}}, copyList})
+	d.callers.New = func() any {
+		c := &caller{FunctionCaller: jmespath.NewFunctionCaller()}
+		for _, f := range functions {
+			entry := jmespath.FunctionEntry{Name: f.Name, Handler: func(args []any) (any, error) {
+				if len(args) != len(f.Args) {
+					return nil, fmt.Errorf("%s takes %d arguments", f.Name, len(f.Args))
+				}
+				return f.Call(c.now, args)
+			}}
+			for _, types := range f.Args {
+				entry.Arguments = append(entry.Arguments, jmespath.ArgSpec{Types: types})
+			}
+			c.Register(entry)
+		}
+		return c
+	}
+	return d
+}
+
+// The names of internal functions have a space, so no expression can call them.
+const copyFunction = "copy list"
+
+func copyList(_ time.Time, args []any) (any, error) {
+	if list, ok := args[0].([]any); ok {
+		return slices.Clone(list), nil
+	}
+	return args[0], nil
+}
+
+func call(name string, args ...node) node {
+	return node{NodeType: jmespath.ASTFunctionExpression, Value: name, Children: args}
+}
+
+// Query is a compiled expression. It is safe for concurrent use.
+type Query struct {
+	Source string
+	// Reads are the paths from the root that the expression looks at, each with
+	// all that is below it. An empty path is the whole root.
+	Reads [][]string
+
+	dialect *Dialect
+	parsed  node
+	root    node
+}
+
+// Compile checks an expression's syntax and the names of its functions.
+func (d *Dialect) Compile(source string) (*Query, error) {
+	if len(source) > MaxLength {
+		return nil, fmt.Errorf("the expression is %d bytes long; the limit is %d", len(source), MaxLength)
+	}
+	parsed, err := parse(source)
+	if err != nil {
+		return nil, fmt.Errorf("not valid JMESPath: %w", err)
+	}
+	q := &Query{Source: source, dialect: d, parsed: parsed}
+	q.noteReads(parsed)
+	q.root, err = d.prepare(parsed)
+	return q, err
+}
+
+// parse recovers because the library's lexer indexes past its tables on some input.
+func parse(source string) (n node, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("unexpected character")
+		}
+	}()
+	return jmespath.NewParser().Parse(source)
+}
+
+func (d *Dialect) prepare(n node) (_ node, err error) {
+	n.Children = slices.Clone(n.Children)
+	for i := range n.Children {
+		if n.Children[i], err = d.prepare(n.Children[i]); err != nil {
+			return n, err
+		}
+	}
+	switch name, _ := n.Value.(string); {
+	case n.NodeType == jmespath.ASTEmpty:
+		return n, errors.New("not valid JMESPath: incomplete expression")
+	case n.NodeType != jmespath.ASTFunctionExpression:
+	case !d.known[name]:
+		return n, fmt.Errorf("the function %s() is not supported", name)
+	case name == "sort_by" && len(n.Children) > 0:
+		// The library sorts in place, and objects are shared.
+		n.Children[0] = call(copyFunction, n.Children[0])
+	}
+	return d.rewrite(n), nil
+}
+
+func (q *Query) noteReads(n node) {
+	if path, ok := fieldPath(n); ok {
+		q.Reads = append(q.Reads, path)
+		return
+	}
+	switch n.NodeType {
+	case jmespath.ASTExpRef:
+	case jmespath.ASTSubexpression, jmespath.ASTIndexExpression, jmespath.ASTPipe,
+		jmespath.ASTProjection, jmespath.ASTFilterProjection, jmespath.ASTValueProjection:
+		// The other children see only what the first one gives.
+		q.noteReads(n.Children[0])
+	default:
+		for _, child := range n.Children {
+			q.noteReads(child)
+		}
+	}
+}
+
+func fieldPath(n node) ([]string, bool) {
+	switch n.NodeType {
+	case jmespath.ASTCurrentNode, jmespath.ASTIdentity:
+		return nil, true
+	case jmespath.ASTField:
+		name, ok := n.Value.(string)
+		return []string{name}, ok
+	case jmespath.ASTSubexpression:
+		left, leftOK := fieldPath(n.Children[0])
+		right, rightOK := fieldPath(n.Children[1])
+		return append(left, right...), leftOK && rightOK
+	}
+	return nil, false
+}
+
+// Touches reports whether the expression can see the value at a path, or any part of it.
+func (q *Query) Touches(path ...string) bool {
+	return slices.ContainsFunc(q.Reads, func(read []string) bool {
+		n := min(len(read), len(path))
+		return slices.Equal(read[:n], path[:n])
+	})
+}
+
+// NeedsBody reports whether the expression reads more than the apiVersion, kind
+// and metadata of the object at a path. Fields named in beside do not count.
+func (q *Query) NeedsBody(object []string, beside ...string) bool {
+	return slices.ContainsFunc(q.Reads, func(read []string) bool {
+		n := min(len(read), len(object))
+		if !slices.Equal(read[:n], object[:n]) {
+			return false
+		}
+		return len(read) == n || !slices.Contains(append([]string{"apiVersion", "kind", "metadata"}, beside...), read[n])
+	})
+}
+
+// Run evaluates the expression. The result may share memory with data.
+func (q *Query) Run(data any, now time.Time) (result any, err error) {
+	c, _ := q.dialect.callers.Get().(*caller)
+	defer q.dialect.callers.Put(c)
+	defer func() {
+		// The library's contains() panics on a list of maps.
+		if recover() != nil {
+			result, err = nil, errors.New("a function was given values that it cannot take")
+		}
+	}()
+	c.now = now
+	return jmespath.NewInterpreter().Execute(q.root, data, jmespath.WithFunctionCaller(c.FunctionCaller))
+}
+
+// Floats returns a decoded JSON value with every integer as a float64, the only
+// number that JMESPath knows. Parts that hold no integer are shared, not copied.
+func Floats(value any) any {
+	out, _ := floats(value)
+	return out
+}
+
+func floats(value any) (_ any, changed bool) {
+	switch v := value.(type) {
+	case int64:
+		return float64(v), true
+	case []any:
+		out := v
+		for i, item := range v {
+			if item, differs := floats(item); differs {
+				if !changed {
+					out, changed = slices.Clone(v), true
+				}
+				out[i] = item
+			}
+		}
+		return out, changed
+	case map[string]any:
+		out := v
+		for key, item := range v {
+			if item, differs := floats(item); differs {
+				if !changed {
+					out, changed = maps.Clone(v), true
+				}
+				out[key] = item
+			}
+		}
+		return out, changed
+	}
+	return value, false
+}

@@ -1,0 +1,121 @@
+package kyverno
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/winnow-dev/winnow/internal/compat/mark"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+)
+
+// resourceFilter is one [kind,namespace,name] of Kyverno's resourceFilters.
+type resourceFilter struct {
+	text            string
+	kind            kindPattern
+	namespace, name string
+}
+
+// parseFilters skips what Kyverno would, and reports whether there was any such text.
+func parseFilters(text string) (filters []resourceFilter, clean bool) {
+	clean = true
+	for piece := range strings.SplitAfterSeq(text, "]") {
+		open := strings.LastIndex(piece, "[")
+		if open < 0 || !strings.HasSuffix(piece, "]") {
+			clean = clean && strings.TrimSpace(piece) == ""
+			continue
+		}
+		parts := strings.Split(piece[open+1:len(piece)-1], ",")
+		kind, err := parseKind(strings.TrimSpace(parts[0]))
+		if err != nil || len(parts) > 3 {
+			clean = false
+			continue
+		}
+		parts = append(parts, "*", "*")
+		filters = append(filters, resourceFilter{piece[open:], kind, strings.TrimSpace(parts[1]), strings.TrimSpace(parts[2])})
+	}
+	return filters, clean
+}
+
+// coversKind is wider than Kyverno's test. That passes the kind as the
+// subresource, so that [Event,*,*] shields nothing.
+func (f *resourceFilter) coversKind(res *kube.Resource) bool {
+	return f.kind.matches(res, res.Kind) || f.kind.matches(res, "")
+}
+
+func (f *resourceFilter) shields(o *kube.Object) bool {
+	kind := f.coversKind(o.Resource)
+	if kind && glob(f.namespace, o.Namespace) && glob(f.name, o.Name) {
+		return true
+	}
+	// A Namespace must not take with it what a filter shields there. Filters for
+	// every namespace, such as [Node,*,*], are about their kind instead.
+	return o.Resource.Is(kube.NamespaceKind) && (kind || f.namespace != "*") && glob(f.namespace, o.Name)
+}
+
+// shield spares what Kyverno's settings keep from its policies.
+type shield struct {
+	cluster         kube.Cluster
+	namespace, name string
+	fixed           []resourceFilter
+	protectManaged  bool
+	reads           *mark.Reads[[]resourceFilter]
+	// last outlives the ConfigMap, so that uninstalling Kyverno exposes nothing at once.
+	last atomic.Pointer[[]resourceFilter]
+}
+
+func newShield(options Options, cluster kube.Cluster) (*shield, error) {
+	s := &shield{cluster: cluster, protectManaged: options.ProtectManagedResources, reads: mark.NewReads[[]resourceFilter]()}
+	s.last.Store(new([]resourceFilter))
+	if s.namespace, s.name = kube.SplitKey(options.ConfigMap); options.ConfigMap != "" && (s.namespace == "" || s.name == "") {
+		return nil, fmt.Errorf("--kyverno-config-map takes namespace/name, not %q", options.ConfigMap)
+	}
+	var clean bool
+	if s.fixed, clean = parseFilters(options.ResourceFilters); !clean {
+		return nil, fmt.Errorf("--kyverno-resource-filters takes a run of [kind,namespace,name], not %q", options.ResourceFilters)
+	}
+	return s, nil
+}
+
+// spares says why the object stays, or returns "".
+func (s *shield) spares(ctx context.Context, in *rule.Input) (string, error) {
+	if s.protectManaged && in.Object.Labels["app.kubernetes.io/managed-by"] == "kyverno" {
+		return "managed by Kyverno", nil
+	}
+	configured, err := s.reads.For(in).Get(ctx, "", func() ([]resourceFilter, error) { return s.read(ctx) })
+	if err != nil {
+		return "", fmt.Errorf("reading Kyverno's resourceFilters: %w", err)
+	}
+	for _, filters := range [][]resourceFilter{s.fixed, configured} {
+		for i := range filters {
+			if filters[i].shields(in.Object) {
+				return "Kyverno's resource filter " + kube.Clip(filters[i].text, 200), nil
+			}
+		}
+	}
+	return "", nil
+}
+
+func (s *shield) read(ctx context.Context) ([]resourceFilter, error) {
+	if s.name == "" {
+		return nil, nil
+	}
+	configMaps := &kube.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("configmaps"), Kind: "ConfigMap", Namespaced: true}
+	o, err := s.cluster.Get(ctx, kube.Query{Resource: configMaps, Namespace: s.namespace, Detail: kube.Body}, s.name)
+	if err != nil || o == nil {
+		return *s.last.Load(), err
+	}
+	content, err := o.Content()
+	if err != nil {
+		return nil, err
+	}
+	text, _, _ := unstructured.NestedString(content, "data", "resourceFilters")
+	filters, _ := parseFilters(text)
+	s.last.Store(&filters)
+	return filters, nil
+}

@@ -1,0 +1,58 @@
+package compat
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winnow-dev/winnow/internal/compat/janitor"
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
+)
+
+// latest applies the marks of several tools. Doubt outweighs a mark that never
+// runs out, which outweighs any deadline; of deadlines, the latest wins.
+type latest []rule.Condition
+
+func (l latest) Needs(res *kube.Resource) (needs rule.Needs) {
+	for _, marks := range l {
+		needs = needs.Or(marks.Needs(res))
+	}
+	return needs
+}
+
+func (l latest) Judge(ctx context.Context, in *rule.Input) rule.Verdict {
+	var (
+		result rule.Verdict
+		marked bool
+		orphan bool
+	)
+	for i, marks := range l {
+		v := marks.Judge(ctx, in)
+		switch {
+		case v.State == rule.Unknown:
+			return v
+		case v.Cause == rule.NotTargeted:
+			if i == 0 {
+				result = v
+			}
+			continue
+		case !marked, result.State == rule.Due && (v.State == rule.Keep || v.At.After(result.At)):
+			result = v
+		}
+		marked, orphan = true, orphan || v.Propagation == metav1.DeletePropagationOrphan
+	}
+	// Dependents stay if any of the tools would leave them.
+	if orphan {
+		result.Propagation = metav1.DeletePropagationOrphan
+	}
+	return result
+}
+
+// AnyJanitorRule returns kube-janitor's marks with a rule that at once takes
+// whatever a rule can. It is for admission, which does not read the rules: what
+// brings this deadline forward may bring a real rule's forward too.
+func (s *Set) AnyJanitorRule() (rule.Condition, error) {
+	rules, err := janitor.ParseRules([]byte("{rules: [{id: any, resources: ['*'], jmespath: '`true`', ttl: 1s}]}"))
+	return janitor.NewMarks(s.options.Janitor, rules, s.cluster), err
+}
