@@ -114,7 +114,8 @@ type fence struct {
 
 func (f fence) RoundTrip(r *http.Request) (*http.Response, error) {
 	// An access review is a POST that stores nothing.
-	if r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/apis/authorization.k8s.io/") {
+	review := r.Method == http.MethodPost && strings.Contains(r.URL.Path, "/apis/authorization.k8s.io/")
+	if r.Method != http.MethodGet && !review {
 		if err := f.leading(); err != nil {
 			if r.Body != nil {
 				_ = r.Body.Close() // a RoundTripper must, even when it fails
