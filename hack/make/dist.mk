@@ -15,3 +15,7 @@ dist: $(TOOLS)/helm ## Build release archives, the packaged chart and checksums 
 image: ## Build the container image of both servers
 	hack/dist.sh image $(VERSION) $(IMAGE_ARCH)
 	$(BUILDER) build --platform linux/$(IMAGE_ARCH) --build-arg BINARIES=prebuilt --build-arg VERSION=$(VERSION:v%=%) --tag $(IMAGE):$(VERSION:v%=%) .
+
+.PHONY: test-install
+test-install: ## Check that go install works from a git URL, outside the checkout
+	hack/check-install.sh

@@ -76,3 +76,11 @@ groups:
         annotations:
           summary: Winnow's webhook answers slowly.
           description: One request in a hundred takes over two seconds. Those that pass webhook.timeoutSeconds may be refused.
+
+      - alert: WinnowHubUnreachable
+        expr: max(winnow_multicluster_hub_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Winnow cannot reach its multi-cluster hub.
+          description: Imported Services are not updated, and other members may drop this cluster's endpoints. Check the hub and its kubeconfig.

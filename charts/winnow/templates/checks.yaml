@@ -22,6 +22,9 @@
 {{- if and .controller.watchNamespaces .rbac.namespaces }}
 {{- fail "rbac.namespaces cannot be used with controller.watchNamespaces: a shard does not delete Namespaces" }}
 {{- end }}
+{{- if and .controller.watchNamespaces .multicluster.enabled }}
+{{- fail "multicluster.enabled cannot be used with controller.watchNamespaces: a shard does not share Services" }}
+{{- end }}
 {{- $names := list "main" }}
 {{- range .controller.shards }}
 {{- if has .name $names }}

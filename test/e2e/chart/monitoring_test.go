@@ -91,13 +91,21 @@ func checkQuery(query, scrape string) error {
 }
 
 func TestAlertsAndDashboardUseExportedMetrics(t *testing.T) {
-	c := start(t)
+	c := startOwn(t, harness.Options{})
+	hub, err := harness.NewHub(t.Context(), c.Env.ControlPlane, "east")
+	c.Must(err)
+	c.Must(hub.Join(t.Context(), c.Env, "east", ""))
 	c.Apply(configMap("old", "") + policy(`target: {kinds: [ConfigMap]}, when: {olderThan: "0"}`))
 	c.AwaitGone("ConfigMap", "old")
+	store, err := harness.StartStore(t.Context(), t.TempDir(), false)
+	c.Must(err)
+	defer store.Close()
+	c.Apply(`{apiVersion: winnow.dev/v1, kind: SyncPolicy, metadata: {name: $NS}, spec: {
+		target: {kinds: [Namespace], names: [$NS]}, value: object.metadata.name, etcd: {endpoints: ["` + store.URL + `"], prefix: /$NS/}}}`)
 	all := queries(c)
 	c.Eventually(func() error {
-		fromController, err1 := harness.HTTPGet(t.Context(), env.Controller.MetricsURL+"/metrics")
-		fromWebhook, err2 := harness.HTTPGet(t.Context(), env.Webhook.MetricsURL+"/metrics")
+		fromController, err1 := harness.HTTPGet(t.Context(), c.Env.Controller.MetricsURL+"/metrics")
+		fromWebhook, err2 := harness.HTTPGet(t.Context(), c.Env.Webhook.MetricsURL+"/metrics")
 		errs := []error{err1, err2}
 		for _, query := range all {
 			scrape := fromController + fromWebhook

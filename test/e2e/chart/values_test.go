@@ -47,18 +47,20 @@ func TestBadValuesAreRefused(t *testing.T) {
 		`webhook: {port: 8000}`:                         "must differ",
 		`compat: [kyvreno]`:                             "/compat/0",
 
-		`rbac: {extraResources: [{apiGroups: [""], resources: [Secret]}]}`:                        "/rbac/extraResources/0/resources/0",
-		`commonLabels: {app.kubernetes.io/part-of: shop}`:                                         "app.kubernetes.io/part-of",
-		`webhook: {caBundle: "-----BEGIN CERTIFICATE-----"}`:                                      "needs webhook.existingSecret",
-		`{certManager: {enabled: true}, webhook: {existingSecret: mine}}`:                         "set one",
-		`monitoring: {alerts: {enabled: true, disabled: [Nope]}}`:                                 "no alert is called Nope",
-		`{monitoring: {serviceMonitor: {enabled: true}}, telemetry: {metrics: {exporter: none}}}`: "exporter=prometheus",
-		`controller: {shards: [{name: b, namespaces: [b]}]}`:                                      "needs controller.watchNamespaces",
-		`controller: {watchNamespaces: [a], shards: [{name: b, namespaces: []}]}`:                 "/controller/shards/0/namespaces",
-		`controller: {watchNamespaces: [a], shards: [{name: b, namespaces: [a]}]}`:                `"a" is in two shards`,
-		`controller: {watchNamespaces: [a], shards: [{name: main, namespaces: [b]}]}`:             `"main" is taken`,
-		`controller: {watchNamespaces: [kube-system]}`:                                            "is protected",
-		`{controller: {watchNamespaces: [a]}, rbac: {namespaces: true}}`:                          "does not delete Namespaces",
+		`rbac: {extraResources: [{apiGroups: [""], resources: [Secret]}]}`:                                            "/rbac/extraResources/0/resources/0",
+		`commonLabels: {app.kubernetes.io/part-of: shop}`:                                                             "app.kubernetes.io/part-of",
+		`webhook: {caBundle: "-----BEGIN CERTIFICATE-----"}`:                                                          "needs webhook.existingSecret",
+		`{certManager: {enabled: true}, webhook: {existingSecret: mine}}`:                                             "set one",
+		`monitoring: {alerts: {enabled: true, disabled: [Nope]}}`:                                                     "no alert is called Nope",
+		`{monitoring: {serviceMonitor: {enabled: true}}, telemetry: {metrics: {exporter: none}}}`:                     "exporter=prometheus",
+		`controller: {shards: [{name: b, namespaces: [b]}]}`:                                                          "needs controller.watchNamespaces",
+		`controller: {watchNamespaces: [a], shards: [{name: b, namespaces: []}]}`:                                     "/controller/shards/0/namespaces",
+		`controller: {watchNamespaces: [a], shards: [{name: b, namespaces: [a]}]}`:                                    `"a" is in two shards`,
+		`controller: {watchNamespaces: [a], shards: [{name: main, namespaces: [b]}]}`:                                 `"main" is taken`,
+		`{controller: {watchNamespaces: [a]}, multicluster: {enabled: true, clusterName: a, hubKubeconfigSecret: b}}`: "does not share Services",
+
+		`controller: {watchNamespaces: [kube-system]}`:                   "is protected",
+		`{controller: {watchNamespaces: [a]}, rbac: {namespaces: true}}`: "does not delete Namespaces",
 	} {
 		if _, err := template(t, values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got error %v, want one with %q", values, err, want)
@@ -82,6 +84,9 @@ func TestEveryOptionIsValid(t *testing.T) {
 		return err
 	})
 	for key, o := range r.objects {
+		if strings.HasSuffix(key, ".multicluster.x-k8s.io") {
+			continue // other tools may share these CRDs
+		}
 		if labels := o.GetLabels(); labels["team"] != "platform" || labels["app.kubernetes.io/part-of"] != "winnow" {
 			t.Errorf("%s has labels %v", key, labels)
 		}

@@ -138,3 +138,17 @@ tests:
             exp_annotations:
               summary: Winnow's webhook keeps failing to finish its checks.
               description: Requests that it should have judged may be refused. Its log gives each cause.
+
+  - name: an outage of the hub, and not a blip
+    interval: 1m
+    input_series:
+      - {series: winnow_multicluster_hub_up, values: 1 0 0 1x10 0x30}
+    alert_rule_test:
+      - {alertname: WinnowHubUnreachable, eval_time: 2m}
+      - alertname: WinnowHubUnreachable
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Winnow cannot reach its multi-cluster hub.
+              description: Imported Services are not updated, and other members may drop this cluster's endpoints. Check the hub and its kubeconfig.

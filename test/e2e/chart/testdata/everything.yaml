@@ -41,3 +41,8 @@ networkPolicy:
   metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
   egress: [{ports: [{port: 53, protocol: UDP}, {port: 443}]}]
 compat: [kyverno, janitor, ttl-controller]
+janitor:
+  rules: [{id: old-jobs, resources: [jobs], jmespath: "metadata.labels.ci", ttl: 2d}]
+sync:
+  tlsSecrets: [{namespace: default, name: etcd-client}]
+multicluster: {enabled: true, clusterName: east, hubKubeconfigSecret: hub}
