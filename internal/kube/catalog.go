@@ -94,7 +94,7 @@ func (c *Catalog) missing(ref KindRef, suggestion string) error {
 
 func (c *Catalog) suggest(ref KindRef) string {
 	name := strings.ToLower(ref.Name)
-	best, bestScore := "", 2*(len(name)/4+1)+1
+	best, bestScore := "", 2*(len(name)/4+2)
 	for _, r := range c.Preferred() {
 		score := 2 * min(EditDistance(name, strings.ToLower(r.Kind)), EditDistance(name, r.Resource))
 		if r.Group != ref.Group {

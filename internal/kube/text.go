@@ -26,22 +26,23 @@ func Clip(text string, limit int) string {
 	return text[:cut] + ellipsis
 }
 
-// EditDistance counts the single-byte edits that turn a into b.
+// EditDistance counts the single-byte edits, and swaps of neighbours, that turn a into b.
 func EditDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			replace := diagonal
-			if a[i] != b[j] {
-				replace++
+	var earlier, previous, row []int
+	for i := range len(a) + 1 {
+		earlier, previous, row = previous, row, make([]int, len(b)+1)
+		for j := range row {
+			switch {
+			case i == 0 || j == 0:
+				row[j] = i + j
+			case a[i-1] == b[j-1]:
+				row[j] = previous[j-1]
+			default:
+				row[j] = 1 + min(previous[j-1], previous[j], row[j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					row[j] = min(row[j], 1+earlier[j-2])
+				}
 			}
-			diagonal = row[j+1]
-			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
 		}
 	}
 	return row[len(b)]

@@ -54,7 +54,7 @@ func TestFaultsNameTheFieldAndTheFix(t *testing.T) {
 		{anyJob + old + "limits: {rate: {count: 0, per: 1m}}", "spec.limits.rate.count", "at least 1"},
 		{anyJob + "retain: {newest: 0}", "spec.retain.newest", "from 1"},
 		{old + "target: {kinds: []}", "spec.target.kinds", "is empty"},
-		{old + "target: {kinds: [Jbo]}", "spec.target.kinds[0]", "not a built-in kind"},
+		{old + "target: {kinds: [Jbo]}", "spec.target.kinds[0]", "did you mean Job?"},
 		{old + "target: {kinds: [ConfigMpa]}", "spec.target.kinds[0]", "did you mean ConfigMap?"},
 		{old + "target: {kinds: [PipelineRun]}", "spec.target.kinds[0]", "did you mean PipelineRun.tekton.dev?"},
 		{old + "target: {kinds: [batch/v1/Job]}", "spec.target.kinds[0]", "Kind.group"},

@@ -8,6 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
@@ -32,6 +36,9 @@ type scan struct {
 // pass lists the whole target and only then acts. The count is then known before
 // anything goes, and a slow delete cannot outlast a list's continue token.
 func (r *Runner) pass(ctx context.Context) {
+	ctx, span := otel.Tracer("github.com/winnow-dev/winnow/internal/sweep").Start(ctx, "sweep pass", trace.WithNewRoot(),
+		trace.WithAttributes(attribute.String("source", r.rule.Source.Kind), attribute.String("policy", r.rule.Source.Name)))
+	defer span.End()
 	start := time.Now()
 	r.mu.Lock()
 	token, tracks := r.token, r.sortedTracks()
@@ -80,6 +87,10 @@ func (r *Runner) pass(ctx context.Context) {
 		r.fruitless = 0
 	}
 
+	span.SetAttributes(attribute.Int64("scanned", run.Scanned), attribute.Int64("due", run.Due), attribute.Int64("deleted", run.Deleted))
+	if problem != nil {
+		span.SetStatus(codes.Error, problem.Reason)
+	}
 	log := r.log
 	if r.continuous() && run.Due == 0 {
 		log = log.V(1)

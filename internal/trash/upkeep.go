@@ -22,7 +22,10 @@ func (b *Bin) Run(ctx context.Context) {
 		b.mu.Lock()
 		wait, err := b.tidy(ctx)
 		b.mu.Unlock()
-		if err != nil && ctx.Err() == nil {
+		if apierrors.IsForbidden(err) {
+			// A shard may have no right to Secrets. A save says so loudly.
+			b.log.V(1).Info("Backups are out of reach", "error", err.Error())
+		} else if err != nil && ctx.Err() == nil {
 			b.log.Error(err, "Cannot expire backups")
 		}
 		// A new batch may expire sooner than any other, but a sweep starts many.
