@@ -83,8 +83,8 @@ func (b *bench) prepare(ctx context.Context) (err error) {
 	if b.scale != 1 {
 		b.setting += fmt.Sprintf(" Run at %g times the size that the targets are for.", b.scale)
 	}
-	if b.profiles != "" {
-		b.setting += " Run with the profiler on."
+	if b.profiles != "" && b.cpu {
+		b.setting += " Run with the CPU profiler on."
 	}
 	return nil
 }

@@ -38,6 +38,7 @@ func rows() []row {
 type options struct {
 	scale    float64
 	profiles string
+	cpu      bool
 }
 
 func main() {
@@ -50,7 +51,8 @@ func main() {
 	}
 	chosen := flag.String("rows", "", "comma-separated `names` of the rows to run; the default is all of "+strings.Join(names, ", "))
 	flag.Float64Var(&o.scale, "scale", 1, "`factor` on every count of objects and every length of time")
-	flag.StringVar(&o.profiles, "profiles", "", "`folder` to save each row's CPU and heap profiles in")
+	flag.StringVar(&o.profiles, "profiles", "", "`folder` to save each row's heap and CPU profiles in")
+	flag.BoolVar(&o.cpu, "profile-cpu", true, "with -profiles, also profile the CPU, which adds to time and to peak memory")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 

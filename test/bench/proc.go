@@ -36,8 +36,10 @@ func procNumber(path, name string) (float64, error) {
 }
 
 // peakMemory is the most that has been resident, the binary's own pages included.
-func peakMemory(pid int) (mebibytes, error) {
-	kibibytes, err := procNumber(fmt.Sprintf("/proc/%d/status", pid), "VmHWM")
+func peakMemory(pid int) (mebibytes, error) { return residentMemory(pid, "VmHWM") }
+
+func residentMemory(pid int, field string) (mebibytes, error) {
+	kibibytes, err := procNumber(fmt.Sprintf("/proc/%d/status", pid), field)
 	return mebibytes(kibibytes / 1024), err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"sync"
@@ -40,6 +41,11 @@ func (b *bench) withController(ctx context.Context, name string, args []string, 
 // observe returns a server's peak resident memory once work is done, and saves
 // its profiles if they are wanted.
 func (b *bench) observe(ctx context.Context, name string, s *harness.Server, work func() error) (mebibytes, error) {
+	defer func() {
+		if binary, err := residentMemory(s.PID(), "RssFile"); err == nil {
+			log.Printf("%s: %s of the binary are resident", name, binary)
+		}
+	}()
 	if b.profiles == "" {
 		if err := work(); err != nil {
 			return 0, err
@@ -63,7 +69,7 @@ func (b *bench) observe(ctx context.Context, name string, s *harness.Server, wor
 	)
 	working, done := context.WithCancel(ctx)
 	profiling.Go(func() {
-		for i := 0; working.Err() == nil && cpuErr == nil; i++ {
+		for i := 0; b.cpu && working.Err() == nil && cpuErr == nil; i++ {
 			cpuErr = save(fmt.Sprintf("%s.cpu.%03d.pprof", name, i), "profile?seconds=3")
 		}
 	})

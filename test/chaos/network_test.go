@@ -86,6 +86,9 @@ func TestConnectionHangs(t *testing.T) {
 			w := newWorld(t, shared)
 			w.awaitRemovals(marked, aged)
 			proxy.HangConnections()
+			// Requests already past the proxy still land. Then nothing does until HTTP/2 pings find the connection dead.
+			w.churnFor(100)
+			w.awaitRemovals(marked)
 			w.verify(lossy)
 		})
 	}
