@@ -154,7 +154,7 @@ func (e *Election) Run(ctx context.Context, work func(context.Context) error) er
 	// Renewal outlasts ctx, so that the Lease is held while the work drains.
 	campaign, stopCampaign := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopCampaign()
-	go elector.Run(campaign)
+	go elector.Run(logr.NewContext(campaign, untilDone(campaign, e.log)))
 
 	select {
 	case <-elected:

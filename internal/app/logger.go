@@ -55,3 +55,26 @@ func captureLogs(log logr.Logger, verbosity int) {
 	klog.SetLoggerWithOptions(log, klog.ContextualLogger(true))
 	slog.SetDefault(slog.New(logr.ToSlogHandler(log)))
 }
+
+// untilDone returns a logger that goes quiet when ctx ends, for a library that
+// reports being cancelled as an error.
+func untilDone(ctx context.Context, log logr.Logger) logr.Logger {
+	return logr.FromSlogHandler(muted{logr.ToSlogHandler(log), ctx.Err})
+}
+
+type muted struct {
+	slog.Handler
+	done func() error
+}
+
+func (h muted) Handle(ctx context.Context, r slog.Record) error {
+	if h.done() != nil {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h muted) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return muted{h.Handler.WithAttrs(attrs), h.done}
+}
+func (h muted) WithGroup(name string) slog.Handler { return muted{h.Handler.WithGroup(name), h.done} }

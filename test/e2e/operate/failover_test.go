@@ -53,6 +53,9 @@ func TestCleanShutdownHandsOver(t *testing.T) {
 
 	leader.Stop()
 	awaitExit(c, leader, 0)
+	if _, stopping, _ := strings.Cut(leader.Log(), "msg=Deleted"); strings.Contains(stopping, "level=ERROR") {
+		t.Errorf("a clean stop logged an error:%s", stopping)
+	}
 	awaitMetric(c, standby, 1, "winnow_leader")
 	expire(c, "second")
 }
