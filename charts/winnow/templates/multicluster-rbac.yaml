@@ -37,4 +37,17 @@ subjects:
   - kind: ServiceAccount
     name: winnow-controller
     namespace: {{ .Release.Namespace }}
+---
+# The webhook looks for protected objects in a Namespace that is being deleted.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: winnow-multicluster-webhook
+  labels:
+    {{- include "winnow.labels" . | nindent 4 }}
+    winnow.dev/aggregate-to-webhook: "true"
+rules:
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [serviceexports, serviceimports]
+    verbs: [list]
 {{- end }}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/winnow-dev/winnow/test/harness"
 )
 
 func TestExportReachesEveryMemberUntilUnexported(t *testing.T) {
@@ -250,4 +252,15 @@ func TestKeepHoldsOnDerivedObjects(t *testing.T) {
 	w.Present(serviceImport, "web")
 	w.Patch("Service", derived, `{"metadata":{"labels":{"winnow.dev/keep":null}}}`)
 	w.awaitNothingImported()
+}
+
+func TestImportsDoNotHoldUpANamespace(t *testing.T) {
+	e, w := start(t)
+	e.Apply(exported("web", "192.0.2.1"))
+	w.awaitImport("web", "Ready", "east")
+	out, err := w.Kubectl(t.Context(), "", "delete", "namespace", w.Namespace, "--timeout="+harness.Patience.String())
+	if err != nil || strings.Contains(out, "multicluster.x-k8s.io") {
+		t.Errorf("deleting the namespace gave %v: %s", err, out)
+	}
+	e.awaitEndpoints("web", "east 192.0.2.1 http:8080")
 }
