@@ -14,7 +14,7 @@ import (
 
 // Why a policy's author needs a right.
 const (
-	toAct   = "and a policy may do only what its author could do by hand"
+	toAct   = "which the policy would do in their name"
 	toLook  = "which the policy looks up"
 	toAwait = "which it takes to name a kind that is not installed"
 )
