@@ -75,6 +75,9 @@ func (c *SyncController) Run(ctx context.Context) {
 
 func (c *SyncController) reconcile(ctx context.Context, name string) {
 	policy, _ := c.follower.Get(name) // a plan built from a stale cache is held back by syncing.valid
+	if policy != nil && policy.DeletionTimestamp != nil {
+		policy = nil // someone's finalizer holds it, but its author has deleted it
+	}
 	p := c.policies[name]
 	if p != nil && (policy == nil || policy.UID != p.uid) {
 		p.close()
@@ -105,6 +108,7 @@ type syncing struct {
 
 	writing   sync.Mutex   // held during a status write; guards the rest
 	stored    *kube.Object // the answer to the last write
+	unsure    bool         // the last write failed, and may have been made all the same
 	announced string
 }
 

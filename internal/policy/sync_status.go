@@ -104,8 +104,13 @@ func (p *syncing) writeStatus(ctx context.Context) error {
 	if p.stored != nil && p.stored.Generation == policy.Generation {
 		policy = p.stored
 	}
-	stored, err := WriteStatus(ctx, c.options.Client, policy, syncStatus(policy, report))
-	if err != nil {
+	status := syncStatus(policy, report)
+	if p.unsure {
+		// With no status to compare, the write is always made.
+		policy = kube.FromMetadata(policy.Resource, &policy.ObjectMeta)
+	}
+	stored, err := WriteStatus(ctx, c.options.Client, policy, status)
+	if p.unsure = err != nil; err != nil {
 		return err
 	}
 	p.stored = stored

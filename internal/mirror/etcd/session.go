@@ -142,6 +142,9 @@ func (s *session) commit(ctx context.Context, ops []clientv3.Op) error {
 	if s.claim.DryRun {
 		return errors.New("a dry run cannot write")
 	}
+	if err := s.Err(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()

@@ -53,13 +53,14 @@ func BenchmarkMirror(b *testing.B) {
 	watch := f.store.Client.Watch(ctx, f.prefix+"c", clientv3.WithPrefix(), clientv3.WithCreatedNotify())
 	<-watch
 	group, ctx := errgroup.WithContext(ctx)
+	answered := make([]time.Duration, changes)
 	began = time.Now()
 	for i := range changes {
 		// Each change has its own time, so a slow answer does not hold back the next.
 		group.Go(func() error {
 			time.Sleep(time.Until(began.Add(time.Duration(i) * pace)))
 			_, err := api.Update(ctx, object(i*(objects/changes), int64(time.Since(began))), metav1.UpdateOptions{})
-			if err != nil {
+			if answered[i] = time.Since(began.Add(time.Duration(i) * pace)); err != nil {
 				cancel()
 			}
 			return err
@@ -82,8 +83,11 @@ func BenchmarkMirror(b *testing.B) {
 		b.Fatalf("%d changes gave %d writes", changes, len(lags))
 	}
 	slices.Sort(lags)
+	slices.Sort(answered)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(cold.Seconds(), "cold-s")
 	b.ReportMetric(lags[changes/2].Seconds()*1000, "p50-lag-ms")
 	b.ReportMetric(lags[changes*99/100].Seconds()*1000, "p99-lag-ms")
+	// The lag includes the API server's own time, which is this.
+	b.ReportMetric(answered[changes*99/100].Seconds()*1000, "p99-api-ms")
 }

@@ -8,6 +8,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/client-go/util/cert"
 )
 
 func TestPrefixDoesNotOwnItsNeighbour(t *testing.T) {
@@ -90,6 +91,41 @@ func TestPolicyMadeAgainResumesItsKeys(t *testing.T) {
 	f.put(ownerKey, f.Expand(`{"version":1,"cluster":"`+string(f.Get("Namespace", "kube-system").GetUID())+`","policy":"$NS-heir"}`))
 	f.policy("$NS-heir", strings.Replace(byName, "object.data.v", "'2'", 1), "")
 	f.awaitKeys(keys{"a": "2"})
+}
+
+func TestPolicyHeldByAFinalizerStops(t *testing.T) {
+	f := start(t)
+	f.policy("$NS", byName, "")
+	f.awaitReason("$NS", "Active")
+	f.Patch(syncPolicy, "$NS", `{"metadata":{"finalizers":["example.com/hold"]}}`)
+	f.awaitRemoved()
+	f.Patch(syncPolicy, "$NS", `{"metadata":{"finalizers":null}}`)
+}
+
+func TestUserLimitedToThePrefix(t *testing.T) {
+	f := start(t)
+	f.ownStore(true)
+	certs, err := cert.ParseCertsPEM(f.store.Cert)
+	f.Must(err)
+	ctx, auth := t.Context(), f.store.Client.Auth
+	must := func(_ any, err error) { f.Must(err) }
+	for user, role := range map[string]string{"root": "root", certs[0].Subject.CommonName: "mirror"} {
+		must(auth.RoleAdd(ctx, role))
+		must(auth.UserAddWithOptions(ctx, user, "", &clientv3.UserAddOptions{NoPassword: true}))
+		must(auth.UserGrantRole(ctx, user, role))
+	}
+	must(auth.RoleGrantPermission(ctx, "mirror", f.prefix, clientv3.GetPrefixRangeEnd(f.prefix), clientv3.PermissionType(clientv3.PermReadWrite)))
+	must(auth.AuthEnable(ctx))
+	f.grant(`{apiGroups: [""], resources: [secrets], resourceNames: [client], verbs: [get]}`)
+	f.tlsSecret(f.store.Cert, f.store.Cert, f.store.Key)
+	f.configMaps("a", "1")
+
+	const etcd = "tlsSecretRef: {namespace: $NS, name: client}, leaseTTL: 1h"
+	f.at("/elsewhere/").policy("$NS", byName, etcd)
+	f.awaitReason("$NS", "StoreUnavailable", "permission denied")
+	f.policy("$NS", byName, etcd)
+	f.awaitKeys(keys{"a": `"1"`})
+	f.run("again")
 }
 
 func TestLease(t *testing.T) {

@@ -105,19 +105,21 @@ func TestCompactionBehindTheWatch(t *testing.T) {
 	f.awaitKeys(keys{"a": `"1"`})
 }
 
+func (f *fixture) tlsSecret(ca, cert, key []byte) {
+	f.Helper()
+	f.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: client}, stringData: {ca.crt: %q, tls.crt: %q, tls.key: %q}}", ca, cert, key))
+}
+
 func TestClientTLS(t *testing.T) {
 	f := start(t)
 	f.ownStore(true)
-	secret := func(ca, cert, key []byte) {
-		f.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: client}, stringData: {ca.crt: %q, tls.crt: %q, tls.key: %q}}", ca, cert, key))
-	}
 	stranger, strangerKey, err := harness.LoopbackCertificate()
 	f.Must(err)
 	f.configMaps("a", "1")
 	f.policy("$NS", byName, "tlsSecretRef: {namespace: $NS, name: client}")
 	f.awaitReason("$NS", "Forbidden", `get secrets "client" in namespace $NS`, "sync.tlsSecrets")
 
-	secret(stranger, stranger, strangerKey)
+	f.tlsSecret(stranger, stranger, strangerKey)
 	roles, err := env.Helm(t.Context(), "template", "winnow", harness.Path("charts", "winnow"), "--namespace", harness.Namespace,
 		"--show-only", "templates/sync-rbac.yaml", "--set-json", f.Expand(`sync.tlsSecrets=[{"namespace":"$NS","name":"client"}]`))
 	f.Must(err)
@@ -127,11 +129,11 @@ func TestClientTLS(t *testing.T) {
 		}
 	}
 	f.awaitReason("$NS", "StoreUnavailable", "unknown authority")
-	secret(f.store.Cert, f.store.Cert, strangerKey)
+	f.tlsSecret(f.store.Cert, f.store.Cert, strangerKey)
 	f.awaitReason("$NS", "StoreUnavailable", "not a PEM certificate and its key")
 	f.hasKeys(keys{})
 
-	secret(f.store.Cert, f.store.Cert, f.store.Key)
+	f.tlsSecret(f.store.Cert, f.store.Cert, f.store.Key)
 	f.awaitKeys(keys{"a": `"1"`})
 	f.awaitReason("$NS", "Active")
 }
