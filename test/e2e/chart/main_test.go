@@ -83,8 +83,8 @@ func render(t testing.TB, values string) rendered {
 // object returns a rendered object as its Go type.
 func object[T any](r rendered, key string) (typed T) {
 	r.Helper()
-	o := r.objects[key]
-	if o == nil {
+	o, found := r.objects[key]
+	if !found {
 		r.Fatalf("the chart renders no %s", key)
 	}
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, &typed); err != nil {
