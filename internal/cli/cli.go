@@ -102,7 +102,7 @@ func (s *session) rootCommand() *cobra.Command {
 		{"Look:", []*cobra.Command{s.planCommand(), s.whyCommand(), s.upcomingCommand(), s.unusedCommand()}},
 		{"Mark:", []*cobra.Command{s.expireCommand(), s.renewCommand(), s.keepCommand()}},
 		{"Remove and undo:", []*cobra.Command{s.sweepCommand(), s.runCommand(), s.trashCommand(), s.restoreCommand()}},
-		{"Set up:", []*cobra.Command{s.doctorCommand()}},
+		{"Set up:", []*cobra.Command{s.doctorCommand(), s.convertCommand()}},
 	}
 	for _, group := range groups {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

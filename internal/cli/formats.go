@@ -2,46 +2,209 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/winnow-dev/winnow/internal/cli/forecast"
 	"github.com/winnow-dev/winnow/internal/cli/manifest"
+	"github.com/winnow-dev/winnow/internal/compat"
+	"github.com/winnow-dev/winnow/internal/compat/janitor"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/policy"
 	"github.com/winnow-dev/winnow/internal/rule"
 	"github.com/winnow-dev/winnow/internal/sweep"
 )
 
+// Where the chart puts kube-janitor's rules.
+const (
+	janitorConfigMap = "winnow-janitor-rules"
+	janitorKey       = "rules.yaml"
+)
+
+// markPrefixes says whose a label or annotation is.
+var markPrefixes = map[string]string{
+	"cleanup.kyverno.io/": compat.Kyverno, "janitor/": compat.Janitor, "k8s-ttl-controller.twin.sh/": compat.TTLController,
+}
+
 // formats is all that the plugin knows about the ways a rule can be written.
-type formats struct{}
+type formats struct {
+	// given holds the flags for other tools' formats, which win over the controller's.
+	given *pflag.FlagSet
+	// rulesFile is kube-janitor's rules, if -f holds them.
+	rulesFile *manifest.Document
 
-func (*session) addFormatFlags(*pflag.FlagSet) {}
+	// Set by loadFormats.
+	tools compat.Options
+	set   *compat.Set
+}
 
-func (*session) loadFormats(context.Context) error { return nil }
+func (s *session) addFormatFlags(flags *pflag.FlagSet) {
+	s.given = pflag.NewFlagSet("", pflag.ContinueOnError)
+	new(compat.Options).AddFlags(s.given)
+	s.given.VisitAll(func(f *pflag.Flag) { f.Hidden = true })
+	tools := s.given.Lookup("compat")
+	tools.Hidden, tools.Usage = false, "Other `tools` whose marks and policies count: kyverno, janitor, ttl-controller. The default is the controller's, whose flags for each tool work here too"
+	flags.AddFlagSet(s.given)
+}
 
-func (*session) takeRulesFile(*manifest.Document) (bool, error) { return false, nil }
+// takeRulesFile reports whether a document is kube-janitor's rules, and keeps it if so.
+func (s *session) takeRulesFile(d *manifest.Document) (bool, error) {
+	if !compat.IsJanitorRules(d.Content) {
+		return false, nil
+	}
+	if s.rulesFile != nil {
+		return true, d.Errorf("kube-janitor takes one rules file, and there is another at %s", s.rulesFile.Position)
+	}
+	s.rulesFile = d
+	return true, nil
+}
 
-func (*session) hasRulesFile() bool { return false }
+func (s *session) hasRulesFile() bool { return s.rulesFile != nil }
+
+// loadFormats settles the other tools' settings: the caller's flags, else the controller's.
+func (s *session) loadFormats(ctx context.Context) (err error) {
+	fs := pflag.NewFlagSet(controllerName, pflag.ContinueOnError)
+	o := &s.tools
+	o.AddFlags(fs)
+	if container := s.install.container(); container != nil {
+		// findInstallation has warned of arguments that do not parse.
+		_ = parseContainer(fs, container)
+	}
+	// What the controller may call is no licence to call it from this machine.
+	if len(o.Kyverno.AllowedURLs) > 0 && !s.changed("kyverno-allowed-urls") {
+		s.warn("Kyverno policies that call a URL cannot be judged here, unless you pass --kyverno-allowed-urls.")
+	}
+	mounted := o.Janitor.RulesFile != ""
+	o.Kyverno.AllowedURLs, o.Janitor.RulesFile = nil, ""
+	s.given.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			err = errors.Join(err, copyFlag(fs.Lookup(f.Name), f))
+		}
+	})
+	switch {
+	case err != nil:
+	case s.rulesFile != nil:
+		o.Tools = append(o.Tools, compat.Janitor)
+		o.Janitor.RulesYAML, err = rulesOf(s.rulesFile)
+	case mounted && o.Has(compat.Janitor) && o.Janitor.RulesFile == "":
+		if o.Janitor.RulesYAML, err = s.installedRules(ctx); err != nil {
+			s.warn("The controller's kube-janitor rules are left out; give them with -f. %v", err)
+			err = nil
+		}
+	}
+	if err == nil {
+		s.set, err = compat.New(*o, s.cluster)
+	}
+	return err
+}
+
+func copyFlag(to, from *pflag.Flag) error {
+	list, isList := from.Value.(pflag.SliceValue)
+	if target, ok := to.Value.(pflag.SliceValue); ok && isList {
+		return target.Replace(list.GetSlice())
+	}
+	return to.Value.Set(from.Value.String())
+}
+
+// rulesOf checks a rules file, and gives each fault its line.
+func rulesOf(d *manifest.Document) ([]byte, error) {
+	data, err := json.Marshal(d.Content)
+	if err != nil {
+		return nil, d.Errorf("%w", err)
+	}
+	_, err = janitor.ParseRules(data)
+	var errs []error
+	for _, fault := range split(err) {
+		path, _, _ := strings.Cut(fault.Error(), ":")
+		errs = append(errs, d.Locate(path).Errorf("%w", fault))
+	}
+	return data, errors.Join(errs...)
+}
+
+func (s *session) installedRules(ctx context.Context) ([]byte, error) {
+	res, err := s.cluster.Catalog().Find(schema.GroupKind{Kind: "ConfigMap"})
+	if err != nil {
+		return nil, err
+	}
+	o, err := s.get(ctx, kube.Ref{Resource: res, Namespace: s.install.namespace, Name: janitorConfigMap}, kube.Verbatim)
+	if err != nil {
+		return nil, err
+	}
+	content, _ := o.Content() // it was read as JSON
+	rules, found, _ := unstructured.NestedString(content, "data", janitorKey)
+	if !found {
+		return nil, fmt.Errorf("%s has no key %s", o.Ref(), janitorKey)
+	}
+	return []byte(rules), nil
+}
 
 func nativeKinds() []schema.GroupKind { return policy.Native{}.Kinds() }
 
-func policyKinds() []schema.GroupKind { return nativeKinds() }
+// policyKinds are those that the plugin reads, whether or not a controller runs them.
+func policyKinds() []schema.GroupKind { return slices.Concat(nativeKinds(), compat.PolicyKinds()) }
 
-func (*session) kindsInForce() []schema.GroupKind { return nativeKinds() }
-
-func isNamespacedPolicy(kind schema.GroupKind) bool { return kind.Kind == rule.SweepPolicyKind }
-
-func (*session) compile(_ schema.GroupKind, content map[string]any) (*rule.Rule, field.ErrorList) {
-	return rule.FromPolicy(content)
+func (s *session) kindsInForce() []schema.GroupKind {
+	if s.tools.Has(compat.Kyverno) {
+		return policyKinds()
+	}
+	return nativeKinds()
 }
 
-func resume(o *kube.Object, r *rule.Rule) sweep.State { return policy.Native{}.Resume(o, r) }
-
-func (*session) marks() *forecast.Policy {
-	return &forecast.Policy{Rule: &rule.Rule{Source: rule.Source{Kind: rule.MarksSource}, When: rule.Marks{}}}
+// isNamespacedPolicy needs no cluster, which may not have the kind.
+func isNamespacedPolicy(kind schema.GroupKind) bool {
+	return slices.Contains([]string{rule.SweepPolicyKind, "CleanupPolicy", "NamespacedDeletingPolicy"}, kind.Kind)
 }
 
-func (*session) isOtherMark(string) bool { return false }
+func (s *session) compile(kind schema.GroupKind, content map[string]any) (*rule.Rule, field.ErrorList) {
+	if !compat.IsPolicy(kind) {
+		return rule.FromPolicy(content)
+	}
+	p, faults := s.set.Kyverno.Compile(content)
+	if p == nil {
+		return nil, faults
+	}
+	for _, warning := range p.Warnings {
+		s.warn("%s: %s", p.Rule.Source, warning)
+	}
+	return p.Rule, faults
+}
+
+// resume returns what an installed policy's status says.
+func (s *session) resume(o *kube.Object, r *rule.Rule) sweep.State {
+	if compat.IsPolicy(o.Resource.GroupKind()) {
+		return policy.Kyverno{Set: s.set}.Resume(o, r)
+	}
+	return policy.Native{}.Resume(o, r)
+}
+
+// marks returns the rule of the expiry marks, other tools' and kube-janitor's rules included.
+func (s *session) marks() *forecast.Policy {
+	return &forecast.Policy{Rule: &rule.Rule{Source: rule.Source{Kind: rule.MarksSource}, When: s.set.Marks()}}
+}
+
+// toolOf returns the other tool whose mark a key is, or "".
+func toolOf(key string) string {
+	return markPrefixes[key[:strings.Index(key, "/")+1]]
+}
+
+// ignoredTools returns the tools that may act on an object, and whose inputs were not followed.
+func (s *session) ignoredTools(meta *metav1.ObjectMeta) []string {
+	tools := map[string]bool{compat.Kyverno: len(s.servedPolicyKinds(compat.PolicyKinds())) > 0}
+	for _, marks := range []map[string]string{meta.Labels, meta.Annotations} {
+		for key := range marks {
+			tools[toolOf(key)] = true
+		}
+	}
+	maps.DeleteFunc(tools, func(tool string, present bool) bool { return !present || tool == "" || s.tools.Has(tool) })
+	return slices.Sorted(maps.Keys(tools))
+}

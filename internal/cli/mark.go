@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
@@ -160,7 +162,7 @@ func (s *session) release(ctx context.Context, o *kube.Object, meta *metav1.Obje
 			return rule.KeepMark(&metav1.ObjectMeta{Labels: map[string]string{key: value}}) != ""
 		})
 	}
-	if v := s.byMarks(ctx, kube.FromMetadata(o.Resource, meta)); v.IsDue(s.now) {
+	if v := s.byMarks(ctx, withMarks(o, meta)); v.IsDue(s.now) {
 		return "", fmt.Errorf("it would go at once (%s); use expire --in DURATION --overwrite", v.Reason)
 	}
 	return "is no longer kept", nil
@@ -182,12 +184,20 @@ func removeNotices(meta *metav1.ObjectMeta) bool {
 
 // byMarks returns the verdict of an object's marks.
 func (s *session) byMarks(ctx context.Context, o *kube.Object) rule.Verdict {
-	r := s.marks().Rule
-	if r.Needs(o.Resource).Body {
-		// Another tool's rules may read more than the metadata.
-		r = &rule.Rule{When: rule.Marks{}}
+	return (&sweep.Judge{Rule: s.marks().Rule, Cluster: s.cluster, Guard: s.install.guard}).One(ctx, o).Verdict
+}
+
+// withMarks returns a copy of an object that has other labels and annotations.
+func withMarks(o *kube.Object, meta *metav1.ObjectMeta) *kube.Object {
+	if content, err := o.ContentWithManagedFields(); err == nil && o.HasBody() {
+		marked := unstructured.Unstructured{Object: runtime.DeepCopyJSON(content)}
+		marked.SetLabels(meta.Labels)
+		marked.SetAnnotations(meta.Annotations)
+		if whole, err := kube.FromContent(o.Resource, marked.Object); err == nil {
+			return whole
+		}
 	}
-	return (&sweep.Judge{Rule: r, Cluster: s.cluster, Guard: s.install.guard}).One(ctx, o).Verdict
+	return kube.FromMetadata(o.Resource, meta)
 }
 
 // mark applies an edit to each object, and carries on past those for which it fails.
@@ -217,6 +227,10 @@ func (s *session) mark(ctx context.Context, args []string, change edit) error {
 			if obstacle := s.obstacle(ctx, ref.Resource.Access("delete", ref.Namespace)); obstacle != "" {
 				s.warn("%s will outlive its deadline as long as %s.", objectName(ref.Resource, ref.Name), obstacle)
 			}
+		case rule.Keep:
+			if v.Spared() && rule.KeepMark(&o.ObjectMeta) == "" && rule.ReadExpiry(&o.ObjectMeta).Marked {
+				s.warn("%s will not expire: %s", objectName(ref.Resource, ref.Name), v.Reason)
+			}
 		case rule.Unknown:
 			s.warn("%s will not expire: %s", objectName(ref.Resource, ref.Name), v.Reason)
 		}
@@ -233,7 +247,7 @@ func (s *session) mark(ctx context.Context, args []string, change edit) error {
 // edit changes the version of the object that it has read, and starts again if that is no longer the latest.
 func (s *session) edit(ctx context.Context, ref kube.Ref, change edit) (o *kube.Object, result string, err error) {
 	err = retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
-		if o, err = s.get(ctx, ref, kube.MetadataOnly); err != nil {
+		if o, err = s.get(ctx, ref, s.marks().Rule.Query(ref.Resource, rule.Scope{}).Detail); err != nil {
 			return err
 		}
 		meta := o.DeepCopy()
@@ -243,7 +257,7 @@ func (s *session) edit(ctx context.Context, ref kube.Ref, change edit) (o *kube.
 		if err := s.patchMarks(ctx, o, meta); err != nil {
 			return err
 		}
-		o = kube.FromMetadata(o.Resource, meta)
+		o = withMarks(o, meta)
 		return nil
 	})
 	return o, result, err

@@ -73,11 +73,13 @@ func (s *session) plan(ctx context.Context, args []string, at time.Time, marks b
 		policies = append(policies, p)
 	}
 	scope := s.explicitScope()
+	if len(policies) == 0 && !s.hasRulesFile() {
+		scope = s.scope()
+	}
 	switch {
 	case marks || s.hasRulesFile():
 		policies = append(policies, s.marks())
 	case len(policies) == 0:
-		scope = s.scope()
 		if policies, err = s.rulesInForce(ctx, scope); err != nil {
 			return nil, err
 		}

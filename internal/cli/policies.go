@@ -171,7 +171,7 @@ func (s *session) installed(o *kube.Object) (*forecast.Policy, error) {
 	if len(faults) > 0 {
 		return nil, fmt.Errorf("%s is invalid, and removes nothing: %w", o.Ref(), faults.ToAggregate())
 	}
-	return &forecast.Policy{Rule: r, State: resume(o, r)}, nil
+	return &forecast.Policy{Rule: r, State: s.resume(o, r)}, nil
 }
 
 // findPolicy reads NAME, KIND/NAME, or KIND/NAMESPACE/NAME as reports write it.

@@ -41,6 +41,7 @@ type session struct {
 	files         []string
 	recursive     bool
 	objects       []string
+	local         bool
 	formats
 
 	// Set by open. Either client or offline is nil.
@@ -83,7 +84,7 @@ func (s *session) checkFlags() error {
 // open connects to the cluster, or reads the files of --objects.
 func (s *session) open(ctx context.Context) error {
 	var err error
-	if len(s.objects) > 0 {
+	if len(s.objects) > 0 || s.local {
 		err = s.load()
 	} else {
 		err = s.connect(ctx)
@@ -180,13 +181,21 @@ func (s *session) warn(format string, args ...any) {
 
 // fail prints an error, or each of those that it joins.
 func (s *session) fail(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost is split
-		for _, one := range joined.Unwrap() {
-			s.fail(one)
-		}
-		return
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.log.Line(view.Red, "error: %v", err)
+	for _, one := range split(err) {
+		s.log.Line(view.Red, "error: %v", one)
+	}
+}
+
+// split undoes errors.Join.
+func split(err error) (errs []error) {
+	joined, ok := err.(interface{ Unwrap() []error }) //nolint:errorlint // a wrapped one is a single message
+	if !ok {
+		return slices.DeleteFunc([]error{err}, func(err error) bool { return err == nil })
+	}
+	for _, one := range joined.Unwrap() {
+		errs = append(errs, split(one)...)
+	}
+	return errs
 }

@@ -104,7 +104,7 @@ func (s *session) sweepPlans(ctx context.Context, o sweepOptions) ([]*forecast.P
 		}
 	}
 	scope := s.explicitScope()
-	if len(policies) == 0 {
+	if len(policies) == 0 && !s.hasRulesFile() {
 		scope = s.scope()
 	}
 	if o.marks || s.hasRulesFile() {

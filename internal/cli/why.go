@@ -142,13 +142,16 @@ func (w *inquiry) findMarks(o *kube.Object) {
 	w.report.Marks = []markReport{}
 	collect := func(in string, marks map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(marks)) {
-			if strings.HasPrefix(key, v1.GroupName+"/") || strings.HasPrefix(key, v1.MarkPendingPrefix) || w.isOtherMark(key) {
+			if strings.HasPrefix(key, v1.GroupName+"/") || strings.HasPrefix(key, v1.MarkPendingPrefix) || toolOf(key) != "" {
 				w.report.Marks = append(w.report.Marks, markReport{in, key, marks[key]})
 			}
 		}
 	}
 	collect("label", o.Labels)
 	collect("annotation", o.Annotations)
+	if tools := strings.Join(w.ignoredTools(&o.ObjectMeta), ","); tools != "" {
+		w.note("Another tool may act on it, whose inputs Winnow does not run here. To count them in, pass --compat=%s.", tools)
+	}
 	if rule.ReadExpiry(&o.ObjectMeta).Marked && rule.MarksAreCopied(o.Resource.GroupKind(), &o.ObjectMeta) {
 		w.note("Kubernetes copies this object's marks from its parent, so its expiry marks are ignored.")
 	}

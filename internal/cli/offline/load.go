@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/cli/manifest"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/rule"
@@ -32,7 +33,7 @@ type loader struct {
 	seen       []schema.GroupVersionKind
 	namespaced map[schema.GroupKind]bool
 
-	undated, foreign, homeless, repeated remark
+	undated, foreign, homeless, guessed, repeated remark
 }
 
 // remark counts the objects that got some treatment, and remembers the first.
@@ -62,8 +63,9 @@ func Load(reader manifest.Reader, paths []string, options Options) (*Cluster, er
 	l.note(l.foreign, "Documents that are not Kubernetes objects with a name were skipped")
 	l.note(l.undated, "Objects with no creationTimestamp count as created just now")
 	l.note(l.homeless, "Objects with no namespace count as being in "+l.Namespace)
+	l.note(l.guessed, "A custom kind with no CRD in the files counts as cluster-scoped if none of its objects has a namespace")
 	l.note(l.repeated, "Of an object that is given more than once, the last copy counts")
-	if len(l.objects) == 0 {
+	if len(l.objects) == 0 && len(paths) > 0 {
 		l.Notes = append(l.Notes, "The files hold no objects.")
 	}
 	return l.Cluster, nil
@@ -136,6 +138,9 @@ func (l *loader) index(res *kube.Resource) {
 	objects := l.objects[res.GroupKind()]
 	if len(objects) == 0 {
 		return
+	}
+	if !res.Namespaced && !kube.BuiltIn(res.Group) && res.Group != v1.GroupName && l.defined[res.GroupKind()] == nil {
+		l.guessed.add(res.String)
 	}
 	for i := range objects {
 		if s := &objects[i]; !res.Namespaced {

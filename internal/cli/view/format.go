@@ -2,6 +2,7 @@ package view
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -103,21 +104,21 @@ func encode[T any](format Format, prefix string, value T) (string, error) {
 	if err := encoder.Encode(value); err != nil {
 		return "", err
 	}
-	text := escapeControls(buffer.String())
-	if format != JSON {
-		// The YAML encoder escapes control characters itself.
-		data, err := yaml.JSONToYAML([]byte(text))
-		if err != nil {
-			return "", err
-		}
-		text = string(data)
+	text := strings.TrimSuffix(buffer.String(), "\n")
+	if format == JSON {
+		return escapeControls(text, `\u`), nil
 	}
-	return strings.TrimSuffix(text, "\n"), nil
+	// The YAML encoder escapes only some of them, and an escape is valid only in
+	// double quotes. A NUL forces those, and the nonce says which NULs are ours.
+	nonce := rand.Text()
+	text = strings.NewReplacer(`\\`, `\\`, `\u2028`, "\u2028", `\u2029`, "\u2029").Replace(text)
+	data, err := yaml.JSONToYAML([]byte(escapeControls(text, `\u0000`+nonce)))
+	return strings.ReplaceAll(strings.TrimSuffix(string(data), "\n"), `\0`+nonce, `\u`), err
 }
 
-// escapeControls escapes what encoding/json leaves and terminals act on, such as
-// the C1 controls and the marks that reverse text.
-func escapeControls(encoded string) string {
+// escapeControls writes as a prefix and four hex digits what encoding/json leaves
+// and terminals act on, such as the C1 controls and the marks that reverse text.
+func escapeControls(encoded, prefix string) string {
 	unsafe := func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) && utf16.RuneLen(r) == 1 }
 	if !strings.ContainsFunc(encoded, unsafe) {
 		return encoded
@@ -125,7 +126,7 @@ func escapeControls(encoded string) string {
 	var out strings.Builder
 	for _, r := range encoded {
 		if unsafe(r) {
-			fmt.Fprintf(&out, `\u%04x`, r)
+			fmt.Fprintf(&out, "%s%04x", prefix, r)
 		} else {
 			out.WriteRune(r)
 		}

@@ -31,7 +31,11 @@ const (
 var env *harness.Env
 
 func TestMain(m *testing.M) {
-	harness.Main(m, &env, harness.Options{Values: "protectedNamespaces: [kube-system, kube-public, kube-node-lease, " + sanctuary + "]"})
+	harness.Main(m, &env, harness.Options{Values: `
+protectedNamespaces: [kube-system, kube-public, kube-node-lease, ` + sanctuary + `]
+compat: [janitor]
+janitor: {rules: [{id: sample, resources: [configmaps], jmespath: 'metadata.labels."janitor-sample"', ttl: 3d}]}
+`})
 }
 
 // user is someone at a terminal, in a test's namespace.
@@ -48,7 +52,7 @@ type result struct {
 	code           int
 }
 
-// command gives -n unless the arguments begin with "-A" or hold their own.
+// command gives -n unless the arguments hold that or -A.
 func (u user) command(args ...string) *exec.Cmd {
 	args = slices.Clone(args)
 	for i := range args {

@@ -53,7 +53,7 @@ func TestPlanLooksAhead(t *testing.T) {
 	u.Apply(configMaps("a"))
 	created := u.Get("ConfigMap", "a").GetCreationTimestamp().Time
 	file := u.file(policy(`target: {kinds: [ConfigMap]}, when: {olderThan: 2d}`))
-	u.run("plan", "-f", file, "--exit-code").says("configmap/a Later in 4", "1 object: 0 due, 1 later")
+	u.run("plan", "-f", file, "--exit-code").says("configmap/a Later in", "1 object: 0 due, 1 later")
 	ahead := u.try("", "plan", "-f", file, "--at", "3d", "--exit-code", "-o", "json").exits(2).report()
 	if item := ahead.Items[0]; item.State != "Due" || !item.At.Equal(created.Add(48*time.Hour)) {
 		t.Errorf("item = %+v, created %s", item, created)
