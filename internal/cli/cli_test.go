@@ -86,7 +86,7 @@ func TestFaultsInPolicies(t *testing.T) {
 		"in metadata":       {head + "  namespce: x\n", "p.yaml:5: metadata.namespce: unknown field"},
 		"second document":   {good + "---\n# more\n" + strings.Replace(good, "1d", "1M", 1), "p.yaml:16: spec.when.olderThan"},
 		"bad kind":          {strings.Replace(good, "Job", "Jobb", 1), "p.yaml:6: spec.target.kinds[0]"},
-		"wrong type":        {head + "spec:\n  target: {kinds: [Job]}\n  when:\n    olderThan: 7\n", "p.yaml:5: spec"},
+		"wrong type":        {head + "spec:\n  target: {kinds: [Job]}\n  when:\n    olderThan: 7\n", "p.yaml:8: spec.when.olderThan: must be a duration"},
 		"misspelt kind":     {strings.Replace(good, "SweepPolicy", "Sweeppolicy", 1), "p.yaml:2: winnow.dev has no kind Sweeppolicy; did you mean SweepPolicy?"},
 		"wrong group":       {strings.Replace(good, "winnow.dev", "winnow.io", 1), "p.yaml:1: a SweepPolicy belongs to the API group winnow.dev"},
 		"wrong version":     {strings.Replace(good, "/v1", "/v2", 1), "p.yaml:1: a SweepPolicy has apiVersion winnow.dev/v1"},
@@ -132,6 +132,11 @@ func TestOfflineSaysWhatItAssumes(t *testing.T) {
 		"absent kind":    {`target: {kinds: [Widget.example.com]}, ` + always, configMap + "---\nreplicas: 3\n", []string{"The files hold no Widget.example.com", "were skipped (1, such as <stdin>:4)"}},
 		"misspelt field": {`target: {kinds: [cm]}, ` + always, "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspce: {}\n", []string{"<stdin>:4: spce: unknown field in a Pod"}},
 		"misspelt kind":  {`target: {kinds: [cm]}, ` + always, "apiVersion: v1\nkind: pod\nmetadata: {name: a}\n", []string{"<stdin>:2: v1 has no kind pod; did you mean Pod?"}},
+		"odd kind":       {`target: {kinds: [cm]}, ` + always, "apiVersion: v1\nkind: Ｐｏｄ\nmetadata: {name: a}\n", []string{`<stdin>:2: "Ｐｏｄ" is not a kind`}},
+		"odd namespace":  {`target: {kinds: [cm]}, ` + always, strings.Replace(configMap, "a}", "a, namespace: 'web '}", 1), []string{`<stdin>:2: "web " is not the name of a namespace`}},
+		"odd time":       {`target: {kinds: [cm]}, ` + always, strings.Replace(configMap, "a}", "a, creationTimestamp: '2026-01-01 00:00:00Z'}", 1), []string{"Kubernetes writes a time as"}},
+		"failed export":  {`target: {kinds: [cm]}, ` + always, "", []string{"error: <stdin>:1: the input is empty"}},
+		"empty List":     {`target: {kinds: [cm]}, ` + always, "kind: List\nitems: []\n", []string{"0 objects: 0 due", "The files hold no objects"}},
 		"bare label":     {`target: {kinds: [cm]}, ` + always, "apiVersion: v1\nkind: Pod\nmetadata:\n  labels:\n    winnow.dev/keep: yes\n", []string{"<stdin>:5:", "put its value in quotes"}},
 	} {
 		stdout, stderr, _ := run(t, c.objects, "plan", "-f", write(t, "p.yaml", sweepPolicy(c.spec)), "--objects", "-")

@@ -5,15 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
+)
+
+var (
+	kindName    = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
+	versionName = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z0-9-]+$`)
+	wrongType   = regexp.MustCompile(`cannot unmarshal (\w+).* into Go struct field \w*\.(\S+) of type (\S+)`)
 )
 
 // Document is one map at the top of a file, or in a List.
@@ -76,9 +85,31 @@ func step(node *yamlv3.Node, path string) (key, value *yamlv3.Node, rest string)
 func (d *Document) Faults(faults field.ErrorList) error {
 	var errs []error
 	for _, fault := range faults {
-		errs = append(errs, d.Locate(fault.Field).Errorf("%w", fault))
+		// Such a fault is reported for the whole spec, with the field in its detail.
+		if match := wrongType.FindStringSubmatch(fault.Detail); match != nil {
+			path := fault.Field + "." + strings.TrimPrefix(match[2], fault.Field+".")
+			errs = append(errs, d.Locate(path).Errorf("%s: must be %s, and is of type %s", path, describeType(match[3]), match[1]))
+		} else {
+			errs = append(errs, d.Locate(fault.Field).Errorf("%w", fault))
+		}
 	}
 	return errors.Join(errs...)
+}
+
+func describeType(goType string) string {
+	switch {
+	case strings.HasPrefix(goType, "[]"):
+		return "a list"
+	case strings.HasPrefix(goType, "int"):
+		return "a whole number, with no quotes"
+	case goType == "bool":
+		return "true or false, with no quotes"
+	case goType == "string":
+		return "a string, in quotes"
+	case strings.HasSuffix(goType, ".Duration"):
+		return `a duration, such as 7d or "0"`
+	}
+	return "of type " + goType[strings.LastIndex(goType, ".")+1:]
 }
 
 // Kind returns the document's kind. It is empty for a document that does not try
@@ -93,10 +124,10 @@ func (d *Document) Kind() (schema.GroupVersionKind, error) {
 	switch {
 	case kind == "":
 		return schema.GroupVersionKind{}, d.Errorf("the object has no kind")
-	case err != nil || version.Version == "":
+	case err != nil || !versionName.MatchString(apiVersion):
 		return schema.GroupVersionKind{}, d.Locate("apiVersion").Errorf("the %s needs an apiVersion, such as v1 or batch/v1", kind)
-	case strings.ContainsAny(kind+apiVersion, " \t\u00a0"):
-		return schema.GroupVersionKind{}, d.Locate("kind").Errorf("the apiVersion %q or the kind %q holds a space", apiVersion, kind)
+	case !kindName.MatchString(kind):
+		return schema.GroupVersionKind{}, d.Locate("kind").Errorf("%q is not a kind, which has only ASCII letters, digits and dashes", kind)
 	}
 	return version.WithKind(kind), nil
 }
@@ -111,6 +142,16 @@ func (d *Document) Metadata() (*metav1.ObjectMeta, error) {
 			if _, ok := marks[key].(string); !ok && marks[key] != nil {
 				path := fmt.Sprintf("metadata.%s[%s]", section, key)
 				return nil, d.Locate(path).Errorf("%s must be a string; put its value in quotes", path)
+			}
+		}
+	}
+	if namespace, _ := raw["namespace"].(string); namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+		return nil, d.Locate("metadata.namespace").Errorf("%q is not the name of a namespace", namespace)
+	}
+	for _, key := range []string{"creationTimestamp", "deletionTimestamp"} {
+		if text, ok := raw[key].(string); ok {
+			if _, err := time.Parse(time.RFC3339, text); err != nil {
+				return nil, d.Locate("metadata."+key).Errorf("metadata.%s is %q; Kubernetes writes a time as 2027-01-31T18:00:00Z", key, text)
 			}
 		}
 	}

@@ -79,7 +79,8 @@ func (r Reader) readPath(path string, visit func(*Document) error) error {
 		return fmt.Errorf("%s holds no .yaml, .yml or .json file", path)
 	}
 	for _, file := range files {
-		if err := readFile(file, visit); err != nil {
+		// Helm leaves an empty file for a template that renders nothing.
+		if err := readFile(file, visit); err != nil && !errors.Is(err, errEmpty) {
 			return err
 		}
 	}
@@ -117,6 +118,8 @@ func readFile(path string, visit func(*Document) error) error {
 }
 
 var (
+	// errEmpty is what a failed export or an unset pipe looks like. An empty List is no error.
+	errEmpty        = errors.New("the input is empty")
 	errFileSize     = fmt.Errorf("the file is over the limit of %d GiB", MaxFile>>30)
 	errDocumentSize = fmt.Errorf("the document is over the limit of %d MiB", MaxDocument>>20)
 	errDepth        = fmt.Errorf("the document is nested deeper than the limit of %d levels", MaxDepth)
@@ -124,9 +127,11 @@ var (
 
 // Decode reads one stream as Reader.Read does. The name is for messages.
 func Decode(name string, input io.Reader, visit func(*Document) error) error {
-	for in := newText(name, input); ; {
+	for in, empty := newText(name, input), true; ; empty = false {
 		isJSON, err := in.skipToDocument()
 		switch {
+		case errors.Is(err, io.EOF) && empty:
+			return Position{name, 1}.Errorf("%w", errEmpty)
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

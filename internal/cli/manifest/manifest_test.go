@@ -104,6 +104,9 @@ func TestErrorsGiveFileAndLine(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"syntax":           {clean + "---\na: b\n  c: d\n", "f:16: not valid YAML"},
 		"tab":              {"a:\n\tb: c\n", "f:2: not valid YAML: the line is indented with a tab"},
+		"fence":            {"```yaml\na: b\n```\n", "f:1: not valid YAML: the line is a Markdown fence"},
+		"no-break space":   {"a:\u00a0b\nc: d\n", "f:1: not valid YAML: the line has a no-break space"},
+		"JSON comment":     {"{\n// note\n\"a\": 1}", "f:2: not valid JSON: JSON has no comments"},
 		"repeated key":     {second + "kind: Secret\n", `f:5: not valid YAML: key "kind" is given twice`},
 		"repeated, merged": {"a: &a {}\nb: *a\nb: 1\n", `f:3: key "b" is given twice`},
 		"repeated in JSON": {"{\n\"a\": 1,\n\"a\": 2}", "duplicate field"},

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -42,6 +43,9 @@ func (p piece) parse() (value any, err error) {
 		lenient.json = false
 		if value, yamlErr := lenient.parse(); yamlErr == nil && !bytes.Contains(data, []byte("//")) && !bytes.Contains(data, []byte("/*")) {
 			return value, nil
+		}
+		if strings.HasPrefix(err.Error(), "invalid character '/'") {
+			err = errors.New("JSON has no comments")
 		}
 		return nil, p.position(1+bytes.Count(data[:max(offset-1, 0)], []byte("\n"))).Errorf("not valid JSON: %w", err)
 	}

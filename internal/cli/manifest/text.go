@@ -19,7 +19,7 @@ const (
 )
 
 var (
-	jsonStart = regexp.MustCompile(`^[ \t]*(\[\s*)?\{\s*"`)
+	jsonStart = regexp.MustCompile(`^[ \t]*(\[\s*)?\{\s*("|//|/\*)`)
 	blankLine = regexp.MustCompile(`^[ \t]*(#|\n|$)`)
 	marker    = regexp.MustCompile(`^(---|\.\.\.)([ \t\n]|$)`)
 )

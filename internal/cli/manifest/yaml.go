@@ -23,6 +23,17 @@ var (
 	errorLine = regexp.MustCompile(`(?s)^.*?line (\d+): ([^\n]*).*$`)
 )
 
+// usualCauses are what pasting and editing leave behind.
+var usualCauses = []struct {
+	line    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile("^```"), "the line is a Markdown fence; remove it"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), "a comment begins with #"},
+	{regexp.MustCompile(`^ *\t`), "the line is indented with a tab; use spaces"},
+	{regexp.MustCompile(`(^ *|[:-])\x{a0}`), "the line has a no-break space where a plain one belongs"},
+}
+
 func readYAML(in *text, out *emitter) error {
 	whole := piece{at: in.at}
 	for len(whole.text) <= splitAbove {
@@ -188,8 +199,11 @@ func (p piece) yamlError(err error) error {
 	case strings.Contains(message, "unknown anchor"):
 		message += fmt.Sprintf("; an alias cannot reach another document, or another item of a List over %d KiB", splitAbove>>10)
 	default:
-		if tabbed := p.firstLine(func(text string) bool { return strings.HasPrefix(strings.TrimLeft(text, " "), "\t") }); tabbed > 0 && tabbed <= line+1 {
-			line, message = tabbed, "the line is indented with a tab; use spaces"
+		for _, cause := range usualCauses {
+			if found := p.firstLine(cause.line.MatchString); found > 0 && found <= line+1 {
+				line, message = found, cause.message
+				break
+			}
 		}
 	}
 	return p.position(line).Errorf("not valid YAML: %s", message)

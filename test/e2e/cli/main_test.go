@@ -31,7 +31,8 @@ const (
 var env *harness.Env
 
 func TestMain(m *testing.M) {
-	harness.Main(m, &env, harness.Options{Values: `
+	// Nothing mounts the rules for the controller. The plugin reads them from their ConfigMap.
+	harness.Main(m, &env, harness.Options{ControllerArgs: []string{"--janitor-rules-file="}, Values: `
 protectedNamespaces: [kube-system, kube-public, kube-node-lease, ` + sanctuary + `]
 compat: [janitor]
 janitor: {rules: [{id: sample, resources: [configmaps], jmespath: 'metadata.labels."janitor-sample"', ttl: 3d}]}
