@@ -123,9 +123,9 @@ func comparison(s jmes.Shape, path []string, value any) (string, error) {
 	method := map[string]string{"starts_with": "startsWith", "ends_with": "endsWith", "contains": "contains"}[s.Name]
 	switch {
 	case s.Op == jmes.Equal:
-		return native.Field(path, true) + ".orValue(null) == " + constant, nil
+		return native.Field(path, true) + " == optional.of(" + constant + ")", nil
 	case s.Op == jmes.NotEqual:
-		return native.Field(path, true) + ".orValue(null) != " + constant, nil
+		return native.Field(path, true) + " != optional.of(" + constant + ")", nil
 	case method != "" && isText && native.IsText(path):
 		return fmt.Sprintf("%s.%s(%s)", native.Field(path, false), method, constant), nil
 	}

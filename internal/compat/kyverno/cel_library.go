@@ -122,11 +122,10 @@ func newCELEnv() (*cel.Env, error) {
 func resourceLibrary() []cel.EnvOption {
 	type args = []*cel.Type
 	s, m := cel.StringType, cel.MapType(cel.StringType, cel.StringType)
-	object := cel.MapType(s, cel.DynType)
 	return slices.Concat(
-		method(resourceType, "Get", object, func(l *library, a []ref.Val) ref.Val { return l.read(a, true) },
+		method(resourceType, "Get", cel.DynType, func(l *library, a []ref.Val) ref.Val { return l.read(a, true) },
 			args{s, s, s, s}, args{s, s, s}, args{gvrType, s, s}, args{gvrType, s}),
-		method(resourceType, "List", object, func(l *library, a []ref.Val) ref.Val { return l.read(a, false) },
+		method(resourceType, "List", cel.DynType, func(l *library, a []ref.Val) ref.Val { return l.read(a, false) },
 			args{s, s, s, m}, args{s, s, s}, args{s, s, m}, args{s, s}, args{gvrType, s, m}, args{gvrType, s}, args{gvrType, m}, args{gvrType}),
 		method(resourceType, "ToGVR", gvrType, (*library).toGVR, args{s, s}),
 		method(globalContextType, "Get", cel.DynType, func(l *library, a []ref.Val) ref.Val {
