@@ -8,9 +8,9 @@ import (
 
 // BenchmarkScan judges objects that are already in memory. Time is linear if ns/object is the same at both sizes.
 func BenchmarkScan(b *testing.B) {
-	const lookUp = `, context: [{name: wanted, apiCall: {urlPath: /api/v1/namespaces, jmesPath: 'items[].metadata.name'}}]`
+	const lookUp = `, context: [{name: wanted, apiCall: {urlPath: /api/v1/namespaces/n0/pods, jmesPath: 'items[].metadata.name'}}]`
 	for _, size := range []int{2000, 20000} {
-		c := newCluster(b, "Namespace n0", "Namespace n1")
+		c := newCluster(b)
 		for i := range size {
 			c.add(b, fmt.Sprintf("Pod n%d/p%d {labels: {app: a%d}} {status: {phase: %s}}", i%2, i, i%2, []string{"Failed", "Running"}[i%2]))
 		}
@@ -18,7 +18,7 @@ func BenchmarkScan(b *testing.B) {
 			{"cleanup-age", clusterCleanup, "match: {any: [{resources: {kinds: [Pod], selector: {matchLabels: {app: '*0'}}}}]}" +
 				when("{{ time_since('', '{{ target.metadata.creationTimestamp }}', '') }}", "GreaterThan", "1h")},
 			{"cleanup-body", clusterCleanup, matching("Pod") + when("{{ target.status.phase }}", "Equals", "Failed")},
-			{"cleanup-look-up", clusterCleanup, matching("Pod") + lookUp + when("{{ request.namespace }}", "Equals", "'{{ wanted[0] }}'")},
+			{"cleanup-look-up", clusterCleanup, matching("Pod") + lookUp + when("{{ target.metadata.name }}", "AnyIn", "'{{ wanted }}'")},
 			{"deleting", deleting, constraints("", "pods", "") + celWhen("object.status.phase == 'Failed'")},
 		} {
 			b.Run(fmt.Sprintf("%s/%d", test[0], size), func(b *testing.B) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/winnow-dev/winnow/internal/compat"
 	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/rule"
 )
 
 // selections are cleanup policies without conditions, and what each takes from the sample.
@@ -96,6 +97,22 @@ func TestContextEntries(t *testing.T) {
 	c.expect(t, c.set(t), clusterCleanup, maps+podOfSameName+when("{{ pod }}", "Equals", "none"), "lost? web?")
 }
 
+func TestLastJudgementReadsAfresh(t *testing.T) {
+	for kind, spec := range map[string]string{
+		cleanup:  matching("ConfigMap") + `, context: [{name: count, apiCall: {urlPath: /api/v1/namespaces/a/pods, jmesPath: 'length(items)'}}]` + when("{{ count }}", "Equals", "0"),
+		deleting: constraints("", "configmaps", "") + celWhen("resource.List('v1', 'pods', 'a').items.size() == 0"),
+	} {
+		c := newCluster(t)
+		o := c.add(t, "ConfigMap a/c")
+		r := compile(t, c.set(t), kind, spec)
+		scanned := summary(c.scan(t, r))
+		c.add(t, "Pod a/late")
+		if v := r.Judge(t.Context(), &rule.Input{Object: o, Now: now, Live: true}); scanned != "c" || v.State != rule.Keep || !r.Needs(o.Resource).Volatile {
+			t.Errorf("%s: the scan took %q, and the last judgement is %+v", kind, scanned, v)
+		}
+	}
+}
+
 func TestNamespacedPolicyReadsOnlyItsNamespace(t *testing.T) {
 	c := sample(t)
 	for name, namespace := range map[string]string{"own": "a", "other": "b", "path": "a/../b"} {
@@ -133,6 +150,10 @@ func TestResourceFilters(t *testing.T) {
 	c.expect(t, set, clusterCleanup, all, "done job")
 
 	c.objects[c.resource("ConfigMap")] = nil
+	node := &rule.Input{Object: c.objects[c.resource("Node")][0], Now: now, Live: true}
+	if v := compile(t, set, clusterCleanup, all).Judge(t.Context(), node); v.Cause != rule.Protected {
+		t.Errorf("once the ConfigMap is deleted, a Node gives %+v", v)
+	}
 	c.expect(t, c.set(t), clusterCleanup, all, "a b bare done fresh job node web")
 	c.expect(t, c.set(t, func(o *compat.Options) { o.Kyverno.ResourceFilters = "[Pod,*,*][Node/?*,*,*]" }), clusterCleanup, all, "a b job")
 	c.failing = "ConfigMap"

@@ -2,9 +2,11 @@ package compat
 
 import (
 	"context"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/compat/janitor"
 	"github.com/winnow-dev/winnow/internal/kube"
 	"github.com/winnow-dev/winnow/internal/rule"
@@ -42,8 +44,8 @@ func (l latest) Judge(ctx context.Context, in *rule.Input) rule.Verdict {
 		}
 		marked, orphan = true, orphan || v.Propagation == metav1.DeletePropagationOrphan
 	}
-	// Dependents stay if any of the tools would leave them.
-	if orphan {
+	// Dependents stay if any of the tools would leave them, or Winnow's own annotation says so.
+	if orphan || strings.EqualFold(in.Object.Annotations[v1.MarkPropagationPolicy], string(metav1.DeletePropagationOrphan)) {
 		result.Propagation = metav1.DeletePropagationOrphan
 	}
 	return result

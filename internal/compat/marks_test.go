@@ -56,6 +56,7 @@ func TestMarks(t *testing.T) {
 
 		{noted("janitor/ttl: 1h, winnow.dev/ttl: 2h, " + twin + "ttl: 3h"), "3h"}, {noted("janitor/ttl: 4h, winnow.dev/ttl: 2h"), "4h"},
 		{noted("janitor/ttl: forever, winnow.dev/ttl: 2h"), kept}, {noted("janitor/ttl: 1h, winnow.dev/ttl: never"), kept}, {noted("janitor/ttl: x, winnow.dev/ttl: 2h"), bad},
+		{noted("janitor/ttl: 1h, winnow.dev/propagation-policy: Orphan"), "1h Orphan"},
 		{"Job a/j {labels: {cleanup.kyverno.io/ttl: 1h, winnow.dev/ttl: 2h}}", "2h Orphan"},
 	} {
 		if got := lifetime(t, set, c.add(t, test[0])); got != test[1] {

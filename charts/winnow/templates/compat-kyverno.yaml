@@ -20,12 +20,20 @@ rules:
   - apiGroups: [kyverno.io]
     resources: [globalcontextentries]
     verbs: [get]
-  {{- with .Values.kyverno.configMap }}
+---
+# Shards need this too, and a Role would fail to install wherever Kyverno's namespace does not exist.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: winnow-kyverno-filters
+  labels: {{- include "winnow.labels" . | nindent 4 }}
+{{- with .Values.kyverno.configMap }}
+rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ base . | quote }}]
     verbs: [get]
-  {{- end }}
+{{- end }}
 ---
 # Whatever was granted to Kyverno's cleanup controller. Kubernetes fills in the rules.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,7 +60,10 @@ rules:
   - apiGroups: [kyverno.io]
     resources: [globalcontextentries]
     verbs: [get]
-{{- range $role, $account := dict "winnow-kyverno" "winnow-controller" "winnow-kyverno-aggregated" "winnow-controller" "winnow-kyverno-webhook" "winnow-webhook" }}
+{{- range list "winnow-kyverno" "winnow-kyverno-aggregated" }}
+{{ include "winnow.bindController" (dict "root" $ "clusterRole" .) }}
+{{- end }}
+{{- range $role, $account := dict "winnow-kyverno-filters" "winnow-controller" "winnow-kyverno-webhook" "winnow-webhook" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -34,6 +34,8 @@ type comparison struct {
 	operator   operator
 	// text is the condition as the policy has it, with no object's data.
 	text string
+	// asKyverno and asMeant search lists under the two readings of numbers.
+	asKyverno, asMeant *membership
 }
 
 // cleanupBuilder compiles the parts that have templates.
@@ -89,7 +91,8 @@ func (b cleanupBuilder) comparisons(at *field.Path, specs []conditionSpec) (out 
 		}
 		out = append(out, &comparison{
 			at: at, operator: op, key: b.operand(at.Child("key"), spec.Key), value: b.operand(at.Child("value"), spec.Value),
-			text: kube.Clip(fmt.Sprintf("%v %s %v", spec.Key, spec.Operator, spec.Value), 200),
+			text:      kube.Clip(fmt.Sprintf("%v %s %v", spec.Key, spec.Operator, spec.Value), 200),
+			asKyverno: &membership{}, asMeant: &membership{plainNumbers: true},
 		})
 	}
 	return out
@@ -158,5 +161,8 @@ func (s *scope) compare(c *comparison) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return c.operator.holds(key, value, s.asNumbers)
+	if s.asNumbers {
+		return c.operator.holds(key, value, c.asMeant)
+	}
+	return c.operator.holds(key, value, c.asKyverno)
 }

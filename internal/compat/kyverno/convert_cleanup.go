@@ -265,11 +265,12 @@ func comparisonTerm(key string, known knownType, cond *comparison) string {
 	if known == anyType && sign == "!=" {
 		present = key + " != null && "
 	}
-	if list, ok := cond.value.(listOperand); ok && known == plainText && strings.HasSuffix(string(cond.operator), "In") {
-		return membershipTerm(key, list, strings.HasSuffix(string(cond.operator), "NotIn"))
-	}
 	value, _ := cond.value.(constant)
 	switch v := value.value.(type) {
+	case []any:
+		if known == plainText && strings.HasSuffix(string(cond.operator), "In") {
+			return membershipTerm(key, v, strings.HasSuffix(string(cond.operator), "NotIn"))
+		}
 	case float64:
 		if known == integer && sign != "" && v == math.Trunc(v) && math.Abs(v) < 1e15 {
 			return fmt.Sprintf("%s %s %d", key, sign, int64(v))
@@ -290,11 +291,10 @@ func comparisonTerm(key string, known knownType, cond *comparison) string {
 	return ""
 }
 
-func membershipTerm(key string, list listOperand, negated bool) string {
+func membershipTerm(key string, list []any, negated bool) string {
 	var patterns []string
 	for _, item := range list {
-		value, _ := item.(constant)
-		text, ok := value.value.(string)
+		text, ok := item.(string)
 		if !ok {
 			return ""
 		}

@@ -7,14 +7,61 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// membership applies AnyIn, AllIn, AnyNotIn or AllNotIn.
+// membership applies AnyIn, AllIn, AnyNotIn or AllNotIn for one condition.
 type membership struct {
-	op           operator
+	// plainNumbers spells a large number 1000000, where Kyverno has 1e+06.
 	plainNumbers bool
+	// last is the list searched last. Objects share a list that was looked up,
+	// and going through it for each of them would make a scan quadratic.
+	last atomic.Pointer[index]
+}
+
+// index is a list that is ready to be searched.
+type index struct {
+	of         []any
+	all, globs []string
+	exact      sets.Set[string]
+}
+
+func newIndex(of []any, texts []string) *index {
+	return &index{of: of, all: texts, exact: sets.New(texts...), globs: slices.DeleteFunc(slices.Clone(texts), func(s string) bool { return !isGlob(s) })}
+}
+
+func (m *membership) index(list []any) *index {
+	// Lists never change, so the same memory is the same list.
+	if x := m.last.Load(); x != nil && len(list) > 0 && len(x.of) == len(list) && &x.of[0] == &list[0] {
+		return x
+	}
+	x := newIndex(list, m.texts(list))
+	m.last.Store(x)
+	return x
+}
+
+// meets reports whether the key and some element match, with either as the glob.
+func (x *index) meets(key string) (bool, error) {
+	if x.exact.Has(key) {
+		return true, nil
+	}
+	candidates := x.globs
+	if isGlob(key) {
+		candidates = x.all
+	}
+	for _, value := range candidates {
+		if tooCostly(key, value) || tooCostly(value, key) {
+			return false, errTooCostly
+		}
+		if glob(key, value) || glob(value, key) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // presence is what a search says of one element. Neither means that it could not be compared.
@@ -22,7 +69,7 @@ type presence struct{ in, out bool }
 
 func found(in bool) presence { return presence{in, !in} }
 
-func (m membership) text(value any) string {
+func (m *membership) text(value any) string {
 	if n, ok := value.(float64); ok && m.plainNumbers {
 		return strconv.FormatFloat(n, 'f', -1, 64)
 	}
@@ -32,7 +79,7 @@ func (m membership) text(value any) string {
 	return fmt.Sprint(value)
 }
 
-func (m membership) texts(values []any) []string {
+func (m *membership) texts(values []any) []string {
 	out := make([]string, len(values))
 	for i, value := range values {
 		out[i] = m.text(value)
@@ -40,19 +87,16 @@ func (m membership) texts(values []any) []string {
 	return out
 }
 
-func (m membership) holds(key, value any) (_ bool, err error) {
+func (m *membership) holds(op operator, key, value any) (_ bool, err error) {
 	var (
 		keys   []string
 		search func(string) presence
 	)
-	meets := func(values []string) func(string) presence {
+	meets := func(x *index) func(string) presence {
 		return func(key string) presence {
-			return found(slices.ContainsFunc(values, func(value string) bool {
-				if tooCostly(key, value) || tooCostly(value, key) {
-					err = errTooCostly
-				}
-				return err != nil || glob(key, value) || glob(value, key)
-			}))
+			met, failed := x.meets(key)
+			err = cmp.Or(err, failed)
+			return found(met)
 		}
 	}
 	list, isList := key.([]any)
@@ -65,7 +109,7 @@ func (m membership) holds(key, value any) (_ bool, err error) {
 
 	switch v := value.(type) {
 	case []any:
-		search = meets(m.texts(v))
+		search = meets(m.index(v))
 	case string:
 		var elements []string
 		low, high, isRange := parseRange(v)
@@ -75,32 +119,32 @@ func (m membership) holds(key, value any) (_ bool, err error) {
 		case isRange:
 			search = func(key string) presence {
 				p := inRange(key, low, high)
-				if isList && m.op == "AnyNotIn" {
+				if isList && op == "AnyNotIn" {
 					return p
 				}
 				return found(p.in)
 			}
 		case !json.Valid([]byte(v)) && isList:
-			search = meets([]string{v})
+			search = meets(newIndex(nil, []string{v}))
 		case !json.Valid([]byte(v)):
 			search = func(string) presence { return found(false) }
 		case json.Unmarshal([]byte(v), &elements) != nil || elements == nil:
 			return false, nil
 		case isList:
-			search = meets(elements)
+			search = meets(newIndex(nil, elements))
 		default:
 			search = func(key string) presence { return found(slices.Contains(elements, key)) }
 		}
 	case bool, int64, float64:
-		if !isList || m.op != "AnyIn" && m.op != "AnyNotIn" {
+		if !isList || op != "AnyIn" && op != "AnyNotIn" {
 			return false, nil
 		}
-		search = meets([]string{m.text(v)})
+		search = meets(m.index([]any{v}))
 	default:
 		return false, nil
 	}
 
-	negated, every := strings.HasSuffix(string(m.op), "NotIn"), strings.HasPrefix(string(m.op), "All")
+	negated, every := strings.HasSuffix(string(op), "NotIn"), strings.HasPrefix(string(op), "All")
 	for _, key := range keys {
 		p := search(key)
 		if met := p.in && !negated || p.out && negated; met != every {

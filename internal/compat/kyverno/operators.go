@@ -31,8 +31,8 @@ func parseOperator(name string) (operator, bool) {
 
 var errTooCostly = errors.New("the values are too large to compare")
 
-// holds applies the operator. With plainNumbers, a large number is spelt 1000000 and not 1e+06.
-func (op operator) holds(key, value any, plainNumbers bool) (bool, error) {
+// holds applies the operator. Only the four that search a list use lists.
+func (op operator) holds(key, value any, lists *membership) (bool, error) {
 	name := string(op)
 	keyText, _ := key.(string)
 	valueText, _ := value.(string)
@@ -42,7 +42,7 @@ func (op operator) holds(key, value any, plainNumbers bool) (bool, error) {
 	case tooCostly(valueText, keyText):
 		return false, errTooCostly
 	case strings.HasSuffix(name, "In"):
-		return membership{op: op, plainNumbers: plainNumbers}.holds(key, value)
+		return lists.holds(op, key, value)
 	case strings.HasPrefix(name, "Duration"):
 		a, aOK := asDuration(key)
 		b, bOK := asDuration(value)

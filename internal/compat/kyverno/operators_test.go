@@ -41,7 +41,7 @@ func TestOperators(t *testing.T) {
 	for line := range strings.FieldsFuncSeq(table, func(r rune) bool { return r == ';' || r == '\n' }) {
 		w := strings.Fields(line)
 		op, known := parseOperator(w[1])
-		if got, err := op.holds(read(w[0]), read(w[2]), false); !known || err != nil || got != (w[3] == "true") {
+		if got, err := op.holds(read(w[0]), read(w[2]), &membership{}); !known || err != nil || got != (w[3] == "true") {
 			t.Errorf("%s: got %t, %v", line, got, err)
 		}
 	}

@@ -157,7 +157,7 @@ func (b cleanupBuilder) compileExpression(e *expression, onContext bool) (err er
 	}
 	c.body = c.body || q.NeedsBody([]string{"target"}) || q.Touches("images")
 	c.integers = c.integers || c.body || q.Touches("target", "metadata", "generation")
-	if q.Touches("target") || q.Touches("images") || q.Touches("request") {
+	if q.Touches("target") || q.Touches("images") || q.Touches("request") && b.namespace() == "" {
 		c.readsTarget++
 	}
 	return nil
@@ -273,9 +273,15 @@ func (b cleanupBuilder) operand(at *field.Path, value any) operand {
 		}
 		return t
 	case []any:
-		list := listOperand{}
+		list, fixed := listOperand{}, []any{}
 		for i, item := range v {
 			list = append(list, b.operand(at.Index(i), item))
+			if c, ok := list[i].(constant); ok {
+				fixed = append(fixed, c.value)
+			}
+		}
+		if len(fixed) == len(list) {
+			return constant{fixed}
 		}
 		return list
 	case map[string]any:
