@@ -142,6 +142,20 @@ func TestSecretDataIsNeverQuoted(t *testing.T) {
 	}
 }
 
+func TestCostlyExpressionsAreStopped(t *testing.T) {
+	c := newCluster(t, "Pod a/p")
+	const ten = "`[0,1,2,3,4,5,6,7,8,9]`"
+	for _, test := range [][3]string{
+		{cleanup, matching("Pod") + when("{{ target"+strings.Repeat(" | [@, @][]", 60)+" }}", "NotEquals", "x"), "builds more than"},
+		{cleanup, matching("Pod") + when("{{ "+strings.Repeat(ten+"[?", 20)+"a"+strings.Repeat("]", 20)+" }}", "NotEquals", "x"), "builds more than"},
+		{deleting, constraints("", "pods", "") + celWhen("lists.range(2000).all(i, resource.List('v1', 'pods', 'n' + string(i)) != null)"), "at most 1000 look-ups"},
+	} {
+		if v := c.scan(t, compile(t, c.set(t), test[0], test[1]))["p"]; v.State != rule.Unknown || !strings.Contains(v.Reason, test[2]) {
+			t.Errorf("%.100s gives %+v", test[1], v)
+		}
+	}
+}
+
 func TestResourceFilters(t *testing.T) {
 	c := sample(t)
 	c.add(t, "ConfigMap kyverno/kyverno {} {data: {resourceFilters: '[*/*,b,*] [Node/?*,*,*]\n[Pod,a,w*]'}}")

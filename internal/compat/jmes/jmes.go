@@ -39,10 +39,11 @@ type Dialect struct {
 	callers sync.Pool
 }
 
-// caller carries the time of one evaluation to the functions, which the library gives no context.
+// caller carries the time and the budget of one evaluation to the functions, which the library gives no context.
 type caller struct {
 	*jmespath.FunctionCaller
-	now time.Time
+	now    time.Time
+	budget int
 }
 
 // NewDialect returns JMESPath in which a missing map key is an error, as it is
@@ -55,7 +56,7 @@ func NewDialect(functions ...Function) *Dialect {
 	for _, f := range functions {
 		d.known[f.Name] = true
 	}
-	functions = append(slices.Clip(functions), Function{copyFunction, []Arg{{jmespath.JpAny}}, copyList})
+	functions = slices.Concat(functions, budgetFunctions(), []Function{{copyFunction, []Arg{{jmespath.JpAny}}, copyList}})
 	d.callers.New = func() any {
 		c := &caller{FunctionCaller: jmespath.NewFunctionCaller()}
 		for _, f := range functions {
@@ -63,7 +64,11 @@ func NewDialect(functions ...Function) *Dialect {
 				if len(args) != len(f.Args) {
 					return nil, fmt.Errorf("%s takes %d arguments", f.Name, len(f.Args))
 				}
-				return f.Call(c.now, args)
+				result, err := f.Call(c.now, args)
+				if err == nil && f.Name != copyFunction && !spend(result, &c.budget, valueBytes) {
+					return nil, errTooMuch
+				}
+				return result, err
 			}}
 			for _, types := range f.Args {
 				entry.Arguments = append(entry.Arguments, jmespath.ArgSpec{Types: types})
@@ -143,6 +148,9 @@ func (d *Dialect) prepare(n node) (_ node, err error) {
 		// The library sorts in place, and objects are shared.
 		n.Children[0] = call(copyFunction, n.Children[0])
 	}
+	if builds(n) {
+		return call(chargeFunction, n), nil
+	}
 	return d.rewrite(n), nil
 }
 
@@ -209,8 +217,13 @@ func (q *Query) Run(data any, now time.Time) (result any, err error) {
 			result, err = nil, errors.New("a function was given values that it cannot take")
 		}
 	}()
-	c.now = now
-	return jmespath.NewInterpreter().Execute(q.root, data, jmespath.WithFunctionCaller(c.FunctionCaller))
+	c.now, c.budget = now, MaxBuilt
+	result, err = jmespath.NewInterpreter().Execute(q.root, data, jmespath.WithFunctionCaller(c.FunctionCaller))
+	// The library drops some errors.
+	if c.budget < 0 {
+		return nil, errTooMuch
+	}
+	return result, err
 }
 
 // Floats returns a decoded JSON value with every integer as a float64, the only

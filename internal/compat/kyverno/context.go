@@ -100,28 +100,10 @@ func (s *scope) entry(i int) (any, error) {
 
 // asEntry checks a value's size, and gives it the numbers that it would have after a trip through JSON.
 func asEntry(value any) (any, error) {
-	if budget := maxText; !fits(value, &budget) {
+	if !jmes.Fits(value, maxText) {
 		return nil, fmt.Errorf("the value is over %d bytes; narrow it with jmesPath", maxText)
 	}
 	return jmes.Floats(value), nil
-}
-
-// fits takes a value's rough size from the budget, and stops as soon as that is spent.
-func fits(value any, budget *int) bool {
-	*budget -= 2
-	switch v := value.(type) {
-	case string:
-		*budget -= len(v)
-	case []any:
-		return !slices.ContainsFunc(v, func(item any) bool { return !fits(item, budget) }) && *budget >= 0
-	case map[string]any:
-		for key, item := range v {
-			if *budget -= len(key); !fits(item, budget) {
-				return false
-			}
-		}
-	}
-	return *budget >= 0
 }
 
 func (b cleanupBuilder) entry(at *field.Path, spec *entrySpec) *entry {

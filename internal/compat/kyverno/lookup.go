@@ -18,8 +18,12 @@ import (
 	"github.com/winnow-dev/winnow/internal/rule"
 )
 
-// maxListed bounds the memory of one look-up.
-const maxListed = 20000
+const (
+	// maxListed bounds the memory of one look-up.
+	maxListed = 20000
+	// maxLookups bounds the requests made to judge one object.
+	maxLookups = 1000
+)
 
 var errNotFound = errors.New("not found")
 
@@ -45,9 +49,10 @@ func (e lookupError) Unwrap() error { return e.error }
 // session is the look-ups made while one object is judged.
 type session struct {
 	*Policy
-	ctx    context.Context
-	in     *rule.Input
-	secret bool
+	ctx     context.Context
+	in      *rule.Input
+	secret  bool
+	lookups int
 }
 
 func (p *Policy) newSession(ctx context.Context, in *rule.Input) *session {
@@ -65,6 +70,9 @@ func (s *session) shared(key string, get func() (any, error)) (any, error) {
 
 func (s *session) fetch(from source) (any, error) {
 	return s.shared(from.key(), func() (any, error) {
+		if s.lookups++; s.lookups > maxLookups {
+			return nil, fmt.Errorf("judging one object takes at most %d look-ups", maxLookups)
+		}
 		value, err := from.get(s)
 		if err != nil && !errors.Is(err, errNotFound) {
 			err = lookupError{err}

@@ -78,7 +78,8 @@ func TestFunctions(t *testing.T) {
 		`[parse_json('{"a":1}').a, parse_yaml('a: [b]').a, lookup({a: 'x'}, 'a'), lookup(['x'], ` + "`1`)]": `[1,["b"],"x",null]`,
 		"[items({b: 'y', a: 'x'}, 'k', 'v'), object_from_lists(['a', 'b'], ['x'])]":                         `[[{"k":"a","v":"x"},{"k":"b","v":"y"}],{"a":"x","b":null}]`,
 		"[base64_decode(base64_encode('a')), md5('a'), image_normalize('nginx')]":                           `["a","0cc175b9c0f1b6a831c399e269772661","docker.io/nginx:latest"]`,
-		"absent": "error", "absent || 'x'": `"x"`, "contains([{a: 'x'}], {a: 'x'})": "error",
+		"join('-', ['a', 'b'])": `"a-b"`,
+		"absent":                "error", "absent || 'x'": `"x"`, "contains([{a: 'x'}], {a: 'x'})": "error",
 	} {
 		q, err := c.dialect().Compile(source)
 		if err != nil {
