@@ -63,6 +63,7 @@ type Client struct {
 	discovering sync.Mutex // guards documents
 	documents   [2]discoveryDocument
 	catalog     atomic.Pointer[Catalog]
+	clock       atomic.Pointer[clockReading]
 	// protobuf is true if this build knows every field of the server's built-in kinds.
 	protobuf atomic.Bool
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -67,11 +68,34 @@ func unmarshal(data []byte, into interface{ Unmarshal([]byte) error }, want stri
 	if !ok {
 		return "", json.Unmarshal(data, into)
 	}
-	var envelope runtime.Unknown
-	if err := envelope.Unmarshal(payload); err != nil || envelope.Kind != want {
-		return envelope.Kind, err
+	kind, raw, err := openEnvelope(payload)
+	if err != nil || kind != want {
+		return kind, err
 	}
-	return want, into.Unmarshal(envelope.Raw)
+	return want, into.Unmarshal(raw)
+}
+
+// openEnvelope reads a runtime.Unknown, whose own Unmarshal would copy the whole page.
+func openEnvelope(payload []byte) (kind string, raw []byte, err error) {
+	const typeField, rawField = 1, 2
+	var typeMeta runtime.TypeMeta
+	for len(payload) > 0 && err == nil {
+		number, wireType, size := protowire.ConsumeField(payload)
+		if size < 0 {
+			return "", nil, protowire.ParseError(size)
+		}
+		if wireType == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(payload)
+			switch value, _ := protowire.ConsumeBytes(payload[tag:]); number {
+			case typeField:
+				err = typeMeta.Unmarshal(value)
+			case rawField:
+				raw = value
+			}
+		}
+		payload = payload[size:]
+	}
+	return typeMeta.Kind, raw, err
 }
 
 func decodeObject(q Query, data []byte) (*Object, error) {
@@ -106,12 +130,13 @@ type page struct {
 	bytes int
 }
 
-func decodePage(q Query, data []byte) (*page, error) {
+func decodePage(q Query, data []byte, limit int64) (*page, error) {
 	p := &page{bytes: len(data)}
 	switch {
 	case q.Detail == MetadataOnly:
 		const want = "PartialObjectMetadataList"
-		var list metav1.PartialObjectMetadataList
+		// An item is rarely under 256 bytes, so a short page takes no room for a full one.
+		list := metav1.PartialObjectMetadataList{Items: make([]metav1.PartialObjectMetadata, 0, min(limit, int64(len(data)/256)))}
 		if kind, err := unmarshal(data, &list, want); err != nil {
 			return nil, err
 		} else if kind != "" && kind != want {

@@ -72,6 +72,7 @@ func (c *Client) refresh(ctx context.Context, path string, doc *discoveryDocumen
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
+	c.readClock(response)
 	if response.StatusCode == http.StatusNotModified {
 		return nil
 	}

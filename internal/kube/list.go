@@ -110,7 +110,7 @@ func (c *Client) page(ctx context.Context, q Query, limit int64, token string) (
 	if err != nil {
 		return nil, err
 	}
-	return decodePage(q, data)
+	return decodePage(q, data, limit)
 }
 
 // Get implements Cluster.

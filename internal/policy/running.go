@@ -116,6 +116,7 @@ func (p *running) apply(ctx context.Context, policy *kube.Object) {
 	default:
 		p.runner = p.controller.engine.Start(ctx, sweep.Job{
 			Rule: r, State: state, RunToken: token, Metrics: p.series, Changed: p.changed,
+			Handled: func() { p.controller.statuses.Add(p.id) },
 			Reserve: func(ctx context.Context, _ reap.Window) error { return p.writeStatus(ctx) },
 			Valid:   func() error { return p.valid(policy.Generation) },
 			Confirm: func(ctx context.Context) error { return p.confirm(ctx, policy) },

@@ -4,6 +4,7 @@
 package reap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -220,7 +221,7 @@ func (g *Gate) remove(ctx context.Context, order *Order, c Candidate) Result {
 		if dryRun {
 			return Result{Outcome: DryRun, Candidate: c}
 		}
-		if err := order.valid(ctx); err != nil {
+		if err := cmp.Or(order.valid(ctx), g.options.Client.CheckClock()); err != nil {
 			c.Verdict = rule.Doubt(rule.Unreadable, err)
 			return Result{Outcome: Unknown, Candidate: c}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -44,6 +45,11 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 	}
 
+	// Most marks are as plain as 7d, and a pass reads every one.
+	if count, err := strconv.ParseUint(text[:len(text)-1], 10, 12); err == nil && strings.ContainsAny(text[len(text)-1:], "smhdw") {
+		unit, _ := durationUnit("", text[len(text)-1:])
+		return time.Duration(count) * unit, nil
+	}
 	total, previous := new(big.Rat), MaxDuration
 	for text != "" {
 		term := durationTerm.FindStringSubmatch(text)

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/winnow-dev/winnow/internal/kube"
 )
@@ -73,17 +72,17 @@ func finishedByCondition(obj *kube.Object) (t time.Time, err error) {
 	if err != nil {
 		return t, err
 	}
-	value, _, _ := unstructured.NestedFieldNoCopy(content, "status", "conditions")
-	conditions, _ := value.([]any)
+	status, _ := content["status"].(map[string]any)
+	conditions, _ := status["conditions"].([]any)
 	err = errUnfinished
 	for _, item := range conditions {
 		condition, _ := item.(map[string]any)
 		kind, _ := condition["type"].(string)
-		status, _ := condition["status"].(string)
+		value, _ := condition["status"].(string)
 		// Succeeded is Unknown while a run lasts, and False once it has failed.
-		finished := status == string(metav1.ConditionTrue) && (kind == "Complete" || kind == "Failed" || kind == "Succeeded") ||
-			status == string(metav1.ConditionFalse) && kind == "Succeeded"
-		if finished {
+		finished := value == string(metav1.ConditionTrue) && (kind == "Complete" || kind == "Failed" || kind == "Succeeded") ||
+			value == string(metav1.ConditionFalse) && kind == "Succeeded"
+		if finished && !outdated(condition, obj) && !outdated(status, obj) {
 			err = nil
 			text, _ := condition["lastTransitionTime"].(string)
 			changed, _ := time.Parse(time.RFC3339, text)
@@ -91,6 +90,12 @@ func finishedByCondition(obj *kube.Object) (t time.Time, err error) {
 		}
 	}
 	return t, err
+}
+
+// outdated reports whether a status or condition describes an earlier spec, which may since have been run again.
+func outdated(fields map[string]any, obj *kube.Object) bool {
+	observed, _ := fields["observedGeneration"].(int64)
+	return observed > 0 && observed < obj.Generation
 }
 
 func later(a, b time.Time) time.Time {

@@ -57,6 +57,8 @@ func TestWhen(t *testing.T) {
 		"live counterpart":      {when: "orphanOf: {kind: Pod}", facts: fakeFacts{presence: map[string]Presence{"a": Alive}}, want: "keep"},
 		"unreadable kind":       {when: "orphanOf: {kind: Pod}", facts: broken, want: "unknown"},
 		"nameless counterpart":  {when: `orphanOf: {kind: Pod, name: "''"}`, want: "unknown"},
+		"impossible namespace":  {when: `orphanOf: {kind: Pod, namespace: "'Team_A'"}`, want: "unknown"},
+		"run again":             {res: runs, when: finished, metadata: "generation: 2", rest: "status: {observedGeneration: 1, conditions: [{type: Complete, status: 'True', lastTransitionTime: " + noon + "}]}", want: "keep"},
 		"impossible name":       {when: `orphanOf: {kind: Pod, name: "'ns/a'"}`, want: "unknown"},
 	} {
 		if tc.res == nil {

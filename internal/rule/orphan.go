@@ -88,6 +88,9 @@ func (o *Orphan) Judge(ctx context.Context, in *Input) Verdict {
 		if namespace, err = nameFrom(ctx, in, o.namespace); err != nil {
 			return doubtOf(fmt.Errorf("namespace: %w", err))
 		}
+		if len(content.IsDNS1123Label(namespace)) > 0 {
+			return Doubt(EvalFailed, errors.New("the counterpart's namespace is not a name that a namespace can have"))
+		}
 	}
 
 	presence, err := in.Facts.Counterpart(ctx, namespace, name)

@@ -33,13 +33,17 @@ type facts struct {
 	namespace     kube.Reads[*kube.Object]
 	allNamespaces kube.Reads[map[string]*kube.Object]
 	counterparts  kube.Reads[*counterparts]
-	liveUsage     kube.Reads[*usage.Index]
+	liveUsage     *usage.Live
 }
 
 func (j *Judge) newFacts(freshness freshness) *facts {
 	f := &facts{judge: j, freshness: freshness, usage: j.Usage}
-	f.catalog.Live, f.liveUsage.Live, f.namespace.Live = true, true, freshness != listed
-	if f.usage == nil && freshness == listed && j.Rule.Unused != nil {
+	f.catalog.Live, f.namespace.Live = true, freshness != listed
+	if j.Rule.Unused == nil {
+		return f
+	}
+	f.liveUsage = usage.NewLive(j.Cluster, usage.QuestionOf(j.Rule))
+	if f.usage == nil && freshness == listed {
 		f.usage = usage.NewSnapshot(j.Cluster, usage.QuestionOf(j.Rule))
 	}
 	return f
@@ -63,20 +67,7 @@ func (f *facts) User(ctx context.Context, o *kube.Object) (string, error) {
 	if f.usage != nil && f.freshness != live {
 		return f.usage.User(ctx, o)
 	}
-	index, err := f.liveUsage.Get(ctx, o.Resource.String()+"/"+o.Namespace, func() (*usage.Index, error) {
-		if _, err := f.kinds(ctx); err != nil {
-			return nil, err
-		}
-		question := usage.QuestionOf(f.judge.Rule)
-		question.Narrow = true
-		index := usage.NewSnapshot(f.judge.Cluster, question)
-		index.Load(ctx, o.Resource, o.Namespace)
-		return index, nil
-	})
-	if err != nil {
-		return "", err
-	}
-	user, err := index.User(ctx, o)
+	user, err := f.liveUsage.User(ctx, o)
 	if user != "" || err != nil || f.usage == nil {
 		return user, err
 	}

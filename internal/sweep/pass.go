@@ -42,7 +42,8 @@ func (r *Runner) pass(ctx context.Context) {
 	start := time.Now()
 	r.mu.Lock()
 	token, tracks := r.token, r.sortedTracks()
-	if r.triggered() {
+	triggered := r.triggered()
+	if triggered {
 		r.state.Halted, r.removals = "", nil
 	}
 	r.wantPass, r.wantPassSoon, r.passing, r.current = false, false, true, newTally(start)
@@ -101,6 +102,9 @@ func (r *Runner) pass(ctx context.Context) {
 		r.log.Error(err, "The pass was incomplete")
 	}
 	r.job.Changed()
+	if triggered && r.job.Handled != nil {
+		r.job.Handled()
+	}
 }
 
 // carryOut acts on a scan, and returns what was wrong with it.

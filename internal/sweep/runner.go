@@ -36,6 +36,8 @@ type Job struct {
 	Metrics  *metrics.Rule
 	// Changed, which must not block, is called when Report may have changed.
 	Changed func()
+	// Handled, which must not block, is called when a pass ends that someone is waiting for.
+	Handled func()
 	// Reserve stores a rate window before it is spent.
 	Reserve func(context.Context, reap.Window) error
 	// Valid returns an error while the rule may be out of date.

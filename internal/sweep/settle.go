@@ -25,7 +25,7 @@ var gone = reap.Result{Outcome: reap.Gone}
 
 // settle reads an object whose timer has fired, and does what is then right.
 func (r *Runner) settle(ctx context.Context, t *track, key string) {
-	if r.halted() {
+	if r.halted() && r.rule.For == 0 {
 		return
 	}
 	if at := r.order.Budget.NextOpening(); !at.IsZero() && r.standingOf(t, key) == due {
@@ -47,6 +47,9 @@ func (r *Runner) settle(ctx context.Context, t *track, key string) {
 		f := r.judge.One(ctx, o)
 		var todo chore
 		f.Verdict, todo = t.waits.apply(f, time.Now())
+		if r.halted() && todo != withdrawNotice {
+			return
+		}
 		if r.continuous() && r.rule.Halt != nil && f.Verdict.IsDue(time.Now()) {
 			// Only a pass can tell how much else is due.
 			r.passSoon()

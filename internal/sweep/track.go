@@ -37,7 +37,11 @@ type change struct {
 func (r *Runner) newTrack(p plan) *track {
 	t := &track{
 		plan: p, runner: r, kind: p.resource.String(), needs: r.rule.Needs(p.resource), started: time.Now(), ready: make(chan struct{}, 1),
-		waits: &waits{rule: r.rule, signer: r.engine.signer, dryRun: r.dryRun, byKey: map[string]*wait{}},
+		waits: &waits{
+			rule: r.rule, signer: r.engine.signer, dryRun: r.dryRun, byKey: map[string]*wait{},
+			// Nothing vouches for the marks of a rule that was halted and judged nothing.
+			settled: r.job.State.Halted != "",
+		},
 	}
 	for range p.watches {
 		t.feeds = append(t.feeds, &feed{track: t, opening: true})

@@ -43,6 +43,8 @@ type wait struct {
 	// floor is the earliest time that a mark may give.
 	floor time.Time
 	epoch uint32
+	// doubted is when a run of unknown verdicts began.
+	doubted time.Time
 	// noticed is true once this process has written a mark.
 	noticed bool
 	// entries is when each stale entry of a Prune rule may go. It is not stored,
@@ -91,10 +93,17 @@ func (w *waits) apply(f Finding, now time.Time) (rule.Verdict, chore) {
 		w.byKey[key] = current
 	}
 	current.epoch = w.epoch
-	// Doubt neither starts a wait nor ends one.
 	if v.State == rule.Unknown {
+		if current.doubted.IsZero() {
+			current.doubted = now
+		}
 		return v, noChore
 	}
+	// A wait outlasts a blip, but long doubt is not the conditions holding.
+	if !current.doubted.IsZero() && now.Sub(current.doubted) > w.rule.For/10 {
+		current.floor, current.entries = w.endOfWait(now), nil
+	}
+	current.doubted = time.Time{}
 
 	todo := noChore
 	if w.dryRun {

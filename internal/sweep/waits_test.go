@@ -70,15 +70,17 @@ func TestAWithdrawnMarkCannotBeReplayed(t *testing.T) {
 	}
 }
 
-func TestDoubtNeitherEndsAWaitNorRemoves(t *testing.T) {
-	w := newWaits()
-	genuine := mark(w.signer, source, "object", start)
-	if v, todo := w.apply(finding(rule.Doubt(rule.Unreadable, errors.New("down")), genuine), start); v.State != rule.Unknown || todo != noChore {
-		t.Fatalf("got %+v, chore %v", v, todo)
-	}
-	w.endPass()
-	if v, _ := w.apply(finding(holds, genuine), start); !v.IsDue(start) {
-		t.Errorf("the wait restarted: due at %v", v.At)
+func TestAWaitOutlastsBriefDoubtOnly(t *testing.T) {
+	for doubt, due := range map[time.Duration]bool{time.Minute: true, 10 * time.Minute: false} {
+		w := newWaits()
+		genuine := mark(w.signer, source, "object", start)
+		if v, todo := w.apply(finding(rule.Doubt(rule.Unreadable, errors.New("down")), genuine), start); v.State != rule.Unknown || todo != noChore {
+			t.Fatalf("got %+v, chore %v", v, todo)
+		}
+		w.endPass()
+		if v, _ := w.apply(finding(holds, genuine), start.Add(doubt)); v.IsDue(start.Add(doubt)) != due {
+			t.Errorf("after %v of doubt it is due at %v", doubt, v.At)
+		}
 	}
 }
 

@@ -37,8 +37,17 @@ type view struct {
 
 // NewSnapshot returns an index that lists each kind of referrer once, when it is first needed.
 func NewSnapshot(cluster kube.Cluster, q Question) *Index {
-	var lists kube.Reads[*table]
+	return newSnapshot(cluster, q, &kube.Reads[*table]{})
+}
+
+// newSnapshot takes the lists that span all namespaces from wide.
+func newSnapshot(cluster kube.Cluster, q Question, wide *kube.Reads[*table]) *Index {
+	var narrow kube.Reads[*table]
 	return &Index{question: q, cluster: cluster, open: func(ctx context.Context, s *source, query kube.Query) *table {
+		lists := &narrow
+		if query.Namespace == "" {
+			lists = wide
+		}
 		t, err := lists.Get(ctx, s.id+query.Namespace, func() (*table, error) {
 			t := newTable(ctx, s)
 			t.Broken(cluster.List(ctx, query, func(o *kube.Object) error { t.Put(o); return nil }))
@@ -52,10 +61,35 @@ func NewSnapshot(cluster kube.Cluster, q Question) *Index {
 	}}
 }
 
-// Load reads what is needed to answer for objects of a kind in a namespace.
-// User does this itself; Load lets a caller choose when.
-func (x *Index) Load(ctx context.Context, target *kube.Resource, namespace string) {
-	x.view(ctx, target, namespace)
+// Live answers from lists that have only just been made, for the check before a removal.
+type Live struct {
+	cluster     kube.Cluster
+	question    Question
+	byNamespace kube.Reads[*Index]
+	// wide is shared among namespaces, or each would list the whole cluster.
+	wide kube.Reads[*table]
+}
+
+// NewLive returns a Live that has read nothing yet.
+func NewLive(cluster kube.Cluster, q Question) *Live {
+	q.Narrow = true
+	return &Live{cluster: cluster, question: q, byNamespace: kube.Reads[*Index]{Live: true}, wide: kube.Reads[*table]{Live: true}}
+}
+
+// User is Index.User.
+func (l *Live) User(ctx context.Context, o *kube.Object) (string, error) {
+	index, err := l.byNamespace.Get(ctx, o.Resource.String()+"/"+o.Namespace, func() (*Index, error) {
+		if _, err := l.cluster.Discover(ctx); err != nil {
+			return nil, err
+		}
+		index := newSnapshot(l.cluster, l.question, &l.wide)
+		index.view(ctx, o.Resource, o.Namespace)
+		return index, nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return index.User(ctx, o)
 }
 
 // reset forgets the tables, so that they are opened again when next needed.

@@ -46,6 +46,7 @@ func (c *collector) container(container *corev1.Container) {
 		}
 	}
 	for _, env := range container.Env {
+		c.possibleName(env.Value)
 		if from := env.ValueFrom; from != nil {
 			if from.ConfigMapKeyRef != nil {
 				c.add(configMap, from.ConfigMapKeyRef.Name)
@@ -55,11 +56,16 @@ func (c *collector) container(container *corev1.Container) {
 			}
 		}
 	}
-	// Many controllers are told by an argument which object to read through the API.
 	for _, arg := range slices.Concat(container.Command, container.Args) {
-		if match := nameArgument.FindStringSubmatch(arg); match != nil {
-			c.addKey(configMap|secret, strings.Clone(match[1]))
-		}
+		c.possibleName(arg)
+	}
+}
+
+// possibleName takes an argument or a variable's value. That is how many
+// controllers are told which object to read through the API.
+func (c *collector) possibleName(text string) {
+	if match := nameArgument.FindStringSubmatch(text); match != nil {
+		c.addKey(configMap|secret, strings.Clone(match[1]))
 	}
 }
 

@@ -109,7 +109,12 @@ func readStorageParameters(c *collector, o *kube.Object) error {
 }
 
 func readRole(c *collector, r *rbacv1.Role) error {
-	for _, rule := range r.Rules {
+	c.policyRules(r.Rules)
+	return nil
+}
+
+func (c *collector) policyRules(rules []rbacv1.PolicyRule) {
+	for _, rule := range rules {
 		for resource, kind := range map[string]kinds{"configmaps": configMap, "secrets": secret, "serviceaccounts": serviceAccount, "serviceaccounts/token": serviceAccount} {
 			if slices.Contains(rule.Resources, resource) || slices.Contains(rule.Resources, rbacv1.ResourceAll) {
 				for _, name := range rule.ResourceNames {
@@ -118,7 +123,6 @@ func readRole(c *collector, r *rbacv1.Role) error {
 			}
 		}
 	}
-	return nil
 }
 
 func readRoleBinding(c *collector, b *rbacv1.RoleBinding) error {
@@ -150,6 +154,7 @@ func (c *collector) binding(to rbacv1.RoleRef, subjects []rbacv1.Subject) {
 }
 
 func readClusterRole(c *collector, r *rbacv1.ClusterRole) error {
+	c.policyRules(r.Rules)
 	if r.AggregationRule == nil {
 		return nil
 	}

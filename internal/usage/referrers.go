@@ -44,7 +44,9 @@ var referrers = []referrer{
 	{kinds: list{"Pod"}, code: typed(readPod), uses: podUses},
 	{kinds: list{"PodTemplate"}, podSpec: "template.spec"},
 	{kinds: list{"ReplicationController"}, podSpec: "spec.template.spec"},
-	{group: "apps", kinds: list{"Deployment", "ReplicaSet", "DaemonSet"}, podSpec: "spec.template.spec"},
+	// An ingress controller's argument may name its default certificate in any namespace.
+	{group: "apps", kinds: list{"Deployment", "DaemonSet"}, podSpec: "spec.template.spec", reaches: secret},
+	{group: "apps", kinds: list{"ReplicaSet"}, podSpec: "spec.template.spec"},
 	{group: "apps", kinds: list{"StatefulSet"}, podSpec: "spec.template.spec", code: typed(readStatefulSet), uses: claim},
 	{group: "apps", kinds: list{"ControllerRevision"}, podSpec: "data.spec.template.spec"},
 	{group: "batch", kinds: list{"Job"}, podSpec: "spec.template.spec"},
@@ -60,7 +62,7 @@ var referrers = []referrer{
 	{group: "rbac.authorization.k8s.io", kinds: list{"Role"}, code: typed(readRole), uses: configMap | secret | serviceAccount},
 	{group: "rbac.authorization.k8s.io", kinds: list{"RoleBinding"}, code: typed(readRoleBinding), uses: serviceAccount | role | clusterRole, reaches: serviceAccount},
 	{group: "rbac.authorization.k8s.io", kinds: list{"ClusterRoleBinding"}, code: typed(readClusterRoleBinding), uses: serviceAccount | clusterRole},
-	{group: "rbac.authorization.k8s.io", kinds: list{"ClusterRole"}, code: typed(readClusterRole), uses: clusterRole},
+	{group: "rbac.authorization.k8s.io", kinds: list{"ClusterRole"}, code: typed(readClusterRole), uses: clusterRole | secret | serviceAccount},
 	{group: "snapshot.storage.k8s.io", kinds: list{"VolumeSnapshot"}, claims: list{"spec.source.persistentVolumeClaimName"}},
 	{group: "snapshot.storage.k8s.io", kinds: list{"VolumeSnapshotClass"}, code: readStorageParameters, uses: secret},
 

@@ -37,6 +37,8 @@ type bench struct {
 	// beforeDelete runs before each delete is sent, and afterDelete can replace its answer with an error.
 	beforeDelete func(attempt int)
 	afterDelete  func() error
+	// serverLag sets the API server's clock back.
+	serverLag time.Duration
 
 	mu       sync.Mutex
 	deletes  []metav1.DeleteOptions
@@ -81,7 +83,11 @@ func (b *bench) observe(next http.RoundTripper, r *http.Request) (*http.Response
 	b.requests = append(b.requests, r)
 	b.mu.Unlock()
 	if r.Method != http.MethodDelete {
-		return next.RoundTrip(r)
+		response, err := next.RoundTrip(r)
+		if err == nil {
+			response.Header.Set("Date", time.Now().Add(-b.serverLag).UTC().Format(http.TimeFormat))
+		}
+		return response, err
 	}
 	body, err := io.ReadAll(r.Body)
 	b.Must(err)
@@ -166,6 +172,18 @@ func TestADeleteWhoseAnswerIsLostIsStillLogged(t *testing.T) {
 	if got := b.gate.Remove(b.Context(), b.order, b.scan()[0]); got.Outcome != reap.Deleted || !strings.Contains(b.log.String(), `"Deleted"`) {
 		t.Errorf("got %s, and the log has %s", got.Outcome, b.log.String())
 	}
+}
+
+func TestAClockThatIsAheadDeletesNothing(t *testing.T) {
+	b := newBench(t, labelled)
+	b.Apply(configMap("a", "labels: {sweep: 'yes'}"))
+	b.serverLag = time.Hour
+	_, err := b.client.Discover(b.Context())
+	b.Must(err)
+	if got := b.gate.Remove(b.Context(), b.order, b.scan()[0]); got.Outcome != reap.Unknown || !strings.Contains(got.Reason(), "ahead") {
+		t.Errorf("got %s (%s)", got.Outcome, got.Reason())
+	}
+	b.Present("ConfigMap", "a")
 }
 
 // Whatever a source of rules says, the gate applies the protections itself.
