@@ -11,7 +11,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 ARG VERSION
-RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath \
+RUN CGO_ENABLED=0 GOOS=linux GOARCH=$TARGETARCH go build -trimpath -tags grpcnotrace \
       -ldflags "-s -w -X github.com/winnow-dev/winnow/internal/version.release=${VERSION:+v$VERSION}" \
       -o /out/ ./cmd/controller ./cmd/webhook \
     && cp LICENSE /etc/ssl/certs/ca-certificates.crt /out/

@@ -19,9 +19,11 @@ export HARNESS_TOOLS := $(TOOLS)
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Without grpcnotrace, gRPC links html/template. The linker must then keep every
+# method of client-go, which adds a third to the binaries and to their resident memory.
 .PHONY: build
 build: ## Build the binaries into bin/
-	go build -ldflags '-s -w' -o bin/ ./cmd/...
+	go build -tags grpcnotrace -ldflags '-s -w' -o bin/ ./cmd/...
 
 .PHONY: test
 test: build $(CLUSTER) ## Run every test, against a real control plane

@@ -20,7 +20,7 @@ shift 2
 # build OS ARCH DIR PACKAGE...
 build() {
   mkdir -p "$3"
-  CGO_ENABLED=0 GOOS=$1 GOARCH=$2 go build -trimpath \
+  CGO_ENABLED=0 GOOS=$1 GOARCH=$2 go build -trimpath -tags grpcnotrace \
     -ldflags "-s -w -X github.com/winnow-dev/winnow/internal/version.release=v$version" -o "$3/" "${@:4}"
   cp LICENSE "$3/"
 }
