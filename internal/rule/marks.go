@@ -136,7 +136,7 @@ func KeepMark(meta *metav1.ObjectMeta) string {
 
 // MarksAreCopied reports whether Kubernetes copies the object's labels or
 // annotations from a parent. Such marks were meant for the parent, and outlive
-// their removal from it.
+// their removal from it. The chart's winnow.cel.copied must say the same.
 func MarksAreCopied(kind schema.GroupKind, meta *metav1.ObjectMeta) bool {
 	ownedBy := func(kinds ...string) bool {
 		for _, owner := range meta.OwnerReferences {
@@ -151,9 +151,9 @@ func MarksAreCopied(kind schema.GroupKind, meta *metav1.ObjectMeta) bool {
 	switch kind {
 	case schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}:
 		// The copies stay when the Deployment is deleted with --cascade=orphan.
-		return ownedBy("Deployment") || meta.Annotations["deployment.kubernetes.io/revision"] != ""
+		return ownedBy("Deployment") || metav1.HasAnnotation(*meta, "deployment.kubernetes.io/revision")
 	case schema.GroupKind{Group: "apps", Kind: "ControllerRevision"}:
-		return ownedBy("StatefulSet", "DaemonSet") || meta.Labels["controller-revision-hash"]+meta.Labels["controller.kubernetes.io/hash"] != ""
+		return ownedBy("StatefulSet", "DaemonSet") || metav1.HasLabel(*meta, "controller-revision-hash") || metav1.HasLabel(*meta, "controller.kubernetes.io/hash")
 	case schema.GroupKind{Kind: "Endpoints"}:
 		// Endpoints have no owner reference; they belong to the Service of the same name.
 		return true

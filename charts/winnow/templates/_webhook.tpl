@@ -56,7 +56,7 @@ Aggregated API servers compile them too, so they use no recent feature of the la
 
 {{/* As rule.MarksAreCopied. */}}
 {{- define "winnow.cel.copied" -}}
-(request.kind.group == '' ? request.kind.kind == 'Endpoints' : has({{ . }}.metadata.ownerReferences) && {{ . }}.metadata.ownerReferences.exists(o, request.kind.kind + '.' + request.kind.group + ' of ' + o.kind in ['ReplicaSet.apps of Deployment', 'ControllerRevision.apps of StatefulSet', 'ControllerRevision.apps of DaemonSet', 'EndpointSlice.discovery.k8s.io of Service', 'EndpointSlice.discovery.k8s.io of Endpoints']))
+(request.kind.group == '' ? request.kind.kind == 'Endpoints' : request.kind.group == 'apps' && (request.kind.kind == 'ReplicaSet' && has({{ . }}.metadata.annotations) && 'deployment.kubernetes.io/revision' in {{ . }}.metadata.annotations || request.kind.kind == 'ControllerRevision' && has({{ . }}.metadata.labels) && ['controller-revision-hash', 'controller.kubernetes.io/hash'].exists(k, k in {{ . }}.metadata.labels)) || has({{ . }}.metadata.ownerReferences) && {{ . }}.metadata.ownerReferences.exists(o, request.kind.kind + '.' + request.kind.group + ' of ' + o.kind in ['ReplicaSet.apps of Deployment', 'ControllerRevision.apps of StatefulSet', 'ControllerRevision.apps of DaemonSet', 'EndpointSlice.discovery.k8s.io of Service', 'EndpointSlice.discovery.k8s.io of Endpoints']))
 {{- end }}
 
 {{/* Takes nothing: an update adds a keep mark. */}}

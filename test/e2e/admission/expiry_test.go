@@ -164,6 +164,10 @@ func TestCopiedMarksAreIgnoredUntilTheParentGoes(t *testing.T) {
 	editor.patch("ReplicaSet", "web-1", `{"metadata":{"ownerReferences":null}}`).refused("may not delete replicasets")
 	root.delete("ReplicaSet", "web-2").allowed()
 
+	// An orphaned ReplicaSet is known by its revision.
+	editor.patch("ReplicaSet", "web-1", `{"metadata":{"ownerReferences":null,"annotations":{"deployment.kubernetes.io/revision":"1"}}}`).allowed()
+	editor.patch("ReplicaSet", "web-1", `{"metadata":{"annotations":{"deployment.kubernetes.io/revision":null}}}`).refused("may not delete replicasets")
+
 	root.apply(object("v1", "Endpoints", "web", markedAs("ttl=1M", "protect=always"))).allowed()
 	root.delete("Endpoints", "web").allowed()
 }
