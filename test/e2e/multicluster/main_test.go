@@ -20,9 +20,8 @@ import (
 	"github.com/winnow-dev/winnow/test/harness"
 )
 
-// dualStack has a second range because loopback has only one IPv6 address. It
-// is the documentation prefix, and the API server dials no Service in it.
-const dualStack = "127.78.0.0/16,2001:db8:78::/112"
+// dualStack is all loopback, and so has a single IPv6 address to give out: ::1.
+const dualStack = "127.78.0.0/16,::/127"
 
 type cluster struct {
 	*harness.Env

@@ -71,29 +71,42 @@ func TestHeadlessKeepsHostnamesOfBothFamilies(t *testing.T) {
 	}
 }
 
+// West's one IPv6 address serves three Services in turn.
 func TestIPFamilies(t *testing.T) {
 	e, w := start(t)
-	six := func(name string) string {
-		return slice(name+"-6", name, "IPv6", httpTarget, "{addresses: ['2001:db8::1']}")
+	fromNorth := func(name, families string) {
+		e.northExports(name, "1", `{"created":"2020-01-01T00:00:00Z","spec":{"type":"ClusterSetIP","ipFamilies":[`+families+`],"sessionAffinity":"None","ports":[{"name":"http","protocol":"TCP","port":80}]},"slices":[
+			{"name":"a","family":"IPv4","ports":[{"name":"http","port":8080}],"endpoints":[{"addresses":["192.0.2.1"],"ready":true,"serving":true}]},
+			{"name":"b","family":"IPv6","ports":[{"name":"http","port":8080}],"endpoints":[{"addresses":["2001:db8::1"],"ready":true,"serving":true}]}]}`)
 	}
-	w.Apply(service("six", "ipFamilies: [IPv6], "+httpPort) + six("six") + export("six", "") +
-		service("dual", "ipFamilyPolicy: RequireDualStack, "+httpPort) + six("dual") + backend("dual", "192.0.2.1") + export("dual", ""))
+	const four, six = "north 192.0.2.1 http:8080", "north 2001:db8::1 http:8080"
 
-	w.awaitEndpoints("six", "west 2001:db8::1 http:8080")
-	w.equal("whether the IP is IPv6", strings.HasPrefix(w.awaitImport("six", "Ready", "west").Spec.IPs[0], "2001:db8:78:"), "true")
-	e.equal("the IPs", e.awaitImport("six", "IPFamilyNotSupported", "west").Spec.IPs, "[]")
+	fromNorth("six", `"IPv6"`)
+	w.awaitEndpoints("six", six)
+	w.equal("the IPs", w.awaitImport("six", "Ready", "north").Spec.IPs, "[::1]")
+	e.equal("the IPs", e.awaitImport("six", "IPFamilyNotSupported", "north").Spec.IPs, "[]")
+	e.Delete("ConfigMap", "winnow-member-north/export.$NS.six")
+	w.awaitNothingImported()
 
-	w.awaitEndpoints("dual", "west 192.0.2.1 http:8080", "west 2001:db8::1 http:8080")
-	e.awaitEndpoints("dual", "west 192.0.2.1 http:8080")
-	both := w.awaitImport("dual", "Ready", "west")
+	fromNorth("dual", `"IPv4","IPv6"`)
+	w.awaitEndpoints("dual", four, six)
+	e.awaitEndpoints("dual", four)
+	both := w.awaitImport("dual", "Ready", "north")
 	w.equal("the families", []any{both.Spec.IPFamilies, len(both.Spec.IPs)}, "[[IPv4 IPv6] 2]")
-	e.equal("the families", e.awaitImport("dual", "Ready", "west").Spec.IPFamilies, "[IPv4]")
+	e.equal("the families", e.awaitImport("dual", "Ready", "north").Spec.IPFamilies, "[IPv4]")
+	fromNorth("dual", `"IPv4"`)
+	w.awaitEndpoints("dual", four)
+	w.equal("the IPs", w.awaitImport("dual", "Ready", "north").Spec.IPs, fmt.Sprint(both.Spec.IPs[:1]))
+	fromNorth("dual", `"IPv4","IPv6"`)
+	w.awaitEndpoints("dual", four, six)
+	e.Delete("ConfigMap", "winnow-member-north/export.$NS.dual")
+	w.awaitNothingImported()
 
-	w.Patch("Service", "dual", `{"spec":{"ipFamilyPolicy":"SingleStack"}}`)
-	w.awaitEndpoints("dual", "west 192.0.2.1 http:8080")
-	w.equal("the IPs", w.awaitImport("dual", "Ready", "west").Spec.IPs, fmt.Sprint(both.Spec.IPs[:1]))
-	w.Patch("Service", "dual", `{"spec":{"ipFamilyPolicy":"RequireDualStack"}}`)
-	w.awaitEndpoints("dual", "west 192.0.2.1 http:8080", "west 2001:db8::1 http:8080")
+	w.Eventually(func() error { return w.TryApply(service("own", "ipFamilies: [IPv6], "+httpPort)) })
+	w.Apply(slice("own-6", "own", "IPv6", httpTarget, "{addresses: ['2001:db8::1']}") + export("own", ""))
+	e.awaitImport("own", "IPFamilyNotSupported", "west")
+	w.Delete("Service", "own")
+	w.awaitNothingImported()
 }
 
 func TestExportedLabelsAndAnnotations(t *testing.T) {
