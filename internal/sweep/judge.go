@@ -77,7 +77,7 @@ func (j *Judge) Scan(ctx context.Context, queries []kube.Query, visit func(Findi
 	var (
 		facts   = j.newFacts(listed)
 		ranking *rule.Ranking
-		waiting []ranked // for the ranking to be complete
+		waiting []*ranked // for the ranking to be complete
 	)
 	if j.Rule.Retain != nil {
 		ranking = j.Rule.Retain.NewRanking()
@@ -95,7 +95,7 @@ func (j *Judge) Scan(ctx context.Context, queries []kube.Query, visit func(Findi
 					ranking.Add(rank)
 				}
 				if finding.Verdict.State == rule.Due {
-					waiting = append(waiting, ranked{finding, rank})
+					waiting = append(waiting, &ranked{finding, rank})
 					return ctx.Err()
 				}
 			}
@@ -107,7 +107,8 @@ func (j *Judge) Scan(ctx context.Context, queries []kube.Query, visit func(Findi
 		}
 	}
 	// An incomplete ranking can only spare too many.
-	for _, w := range waiting {
+	for i, w := range waiting {
+		waiting[i] = nil
 		w.Verdict = ranking.Apply(w.rank, w.Verdict)
 		visit(w.Finding)
 	}
