@@ -27,7 +27,7 @@ func (s *session) printItems(out *view.Printer, items []*forecast.Item, withPoli
 	}
 	out.Table("", append(header, "WHY"), view.Map(items, func(item *forecast.Item) []view.Cell {
 		row := append(view.Cells(orNone(item.Namespace), objectName(item.Resource, item.Name)),
-			stateStyle(item.State).Text(string(item.State)), view.Plain.Text(s.goes(item)))
+			stateStyle(item.State).Text(item.State.String()), view.Plain.Text(s.goes(item)))
 		if s.format == view.Wide {
 			row = append(row, view.Cells(rule.FormatTime(item.At), string(actionOf(item.Policy.Rule)))...)
 		}
@@ -49,8 +49,8 @@ func actionOf(r *rule.Rule) v1.Action { return cmp.Or(r.Action, v1.ActionDelete)
 
 func reasonOf(item *forecast.Item) string {
 	reason := item.Reason
-	if len(item.Entries) > 1 {
-		reason += "; so too " + kube.Clip(strings.Join(entryKeys(item.Entries[1:]), ", "), 200)
+	if len(item.Entries()) > 1 {
+		reason += "; so too " + kube.Clip(strings.Join(entryKeys(item.Entries()[1:]), ", "), 200)
 	}
 	if item.Noticed {
 		reason += "; notice given"
@@ -81,7 +81,7 @@ func stateWord(state forecast.State, count int) string {
 	if state == forecast.Stays && count != 1 {
 		return "stay"
 	}
-	return strings.ToLower(string(state))
+	return strings.ToLower(state.String())
 }
 
 func summarise(plan *forecast.Plan) string {
@@ -165,7 +165,7 @@ func reportItem(item *forecast.Item) itemReport {
 	r := item.Policy.Rule
 	return itemReport{
 		objectReport: reportObject(item.Ref), Rule: r.Source.String(), Action: actionOf(r), State: item.State,
-		At: stamp(item.At), AtLatest: item.AtLatest, Noticed: item.Noticed, Reason: item.Reason, Entries: entryKeys(item.Entries),
+		At: stamp(item.At), AtLatest: item.AtLatest, Noticed: item.Noticed, Reason: item.Reason, Entries: entryKeys(item.Entries()),
 	}
 }
 

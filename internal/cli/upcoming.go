@@ -125,7 +125,7 @@ func firstRemovals(items []*forecast.Item) []*forecast.Item {
 		if gone[id] {
 			return true
 		}
-		gone[id] = len(item.Entries) == 0
+		gone[id] = len(item.Entries()) == 0
 		return false
 	})
 }

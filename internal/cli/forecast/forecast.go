@@ -152,7 +152,7 @@ type objectID struct {
 // dueAlready returns the verdicts that hold a time today, or nil if looking ahead
 // cannot change any. A condition on the clock says only whether it holds, not since when.
 func (f *Forecaster) dueAlready(ctx context.Context, r *rule.Rule, queries []kube.Query) map[objectID]*rule.Verdict {
-	if !f.At.After(f.Now) || !slices.ContainsFunc(queries, func(q kube.Query) bool { return r.Needs(q.Resource).Volatile }) {
+	if !f.At.After(f.Now) || !slices.ContainsFunc(queries, func(q kube.Query) bool { return readsClock(r, q.Resource) }) {
 		return nil
 	}
 	due := map[objectID]*rule.Verdict{}
@@ -163,6 +163,18 @@ func (f *Forecaster) dueAlready(ctx context.Context, r *rule.Rule, queries []kub
 		}
 	})
 	return due
+}
+
+// readsClock reports whether a rule's conditions may come to hold as time passes
+// and nothing else changes, other than by an age being reached.
+func readsClock(r *rule.Rule, res *kube.Resource) bool {
+	if parts, named := r.When.(rule.All); named {
+		return slices.ContainsFunc(parts, func(part rule.Part) bool {
+			_, unused := part.Condition.(*rule.Unused)
+			return !unused && part.Needs(res).Volatile
+		})
+	}
+	return r.When != nil && r.When.Needs(res).Volatile
 }
 
 // reconcile chooses between today's verdict and the one for the moment asked

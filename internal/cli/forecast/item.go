@@ -1,6 +1,8 @@
 package forecast
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -9,53 +11,75 @@ import (
 )
 
 // State is where an object stands under a rule.
-type State string
+type State uint8
 
 // The states. The first three lead to a removal.
 const (
 	// Due means that a pass would remove the object.
-	Due State = "Due"
+	Due State = iota + 1
 	// Pending means that its conditions hold, and when.for has not run out.
-	Pending State = "Pending"
+	Pending
 	// Later means that it becomes due if nothing changes.
-	Later   State = "Later"
-	Spared  State = "Spared"
-	Unknown State = "Unknown"
-	Stays   State = "Stays"
+	Later
+	Spared
+	Unknown
+	Stays
 )
+
+func (s State) String() string {
+	return [...]string{Due: "Due", Pending: "Pending", Later: "Later", Spared: "Spared", Unknown: "Unknown", Stays: "Stays"}[s]
+}
+
+// MarshalText implements encoding.TextMarshaler.
+func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // Goes reports whether the state leads to a removal.
 func (s State) Goes() bool { return s == Due || s == Pending || s == Later }
 
-// Item is the forecast for one object under one rule.
+// Item is the forecast for one object under one rule. A plan holds one for each
+// object that goes, so it is kept small.
 type Item struct {
 	kube.Ref
 	Policy *Policy
-	// State is as of the moment asked about, and Today, for an object that goes, as of now.
-	State, Today State
-	Cause        rule.Cause
-	Reason       string
+	Reason string
 	// At is when the object goes, with when.for and the schedule allowed for.
 	At time.Time
+	// State is as of the moment asked about, and Today, for an object that goes, as of now.
+	State, Today State
 	// AtLatest means that it goes at some time up to At.
 	AtLatest bool
 	// Noticed means that At rests on a pending mark, which only the controller can verify.
 	Noticed bool
-	// Entries are those that a Prune rule removes first.
-	Entries []rule.Entry
+
+	rare *rare
 }
+
+// rare is what most items that a plan holds do not have.
+type rare struct {
+	cause   rule.Cause
+	entries []rule.Entry
+}
+
+// Cause says why an object does not go.
+func (i *Item) Cause() rule.Cause { return cmp.Or(i.rare, &rare{}).cause }
+
+// Entries returns those that a Prune rule removes first.
+func (i *Item) Entries() []rule.Entry { return cmp.Or(i.rare, &rare{}).entries }
 
 // place turns a finding into an item. exact is false if the verdict's time is only an upper bound.
 func (f *Forecaster) place(p *Policy, found sweep.Finding, exact bool) *Item {
 	r := p.Rule
 	v := f.qualify(r, found.Verdict)
-	item := &Item{Ref: found.Ref, Policy: p, AtLatest: !exact}
-	if item.settle(v); v.State != rule.Due {
+	item := &Item{Ref: found.Ref, Policy: p, Reason: v.Reason, AtLatest: !exact}
+	// Whatever acts on an item reads the object again.
+	item.ResourceVersion = ""
+	if v.State != rule.Due {
+		item.settle(v)
 		return item
 	}
 
 	holds := v.At
-	if exact && holds.Equal(f.At) && !r.Needs(found.Resource).Volatile {
+	if exact && holds.Equal(f.At) && !readsClock(r, found.Resource) {
 		// Such a verdict gives the moment of asking, and would be the same today.
 		holds = f.start()
 	}
@@ -78,17 +102,15 @@ func (f *Forecaster) place(p *Policy, found sweep.Finding, exact bool) *Item {
 		return Later
 	}
 	item.At, item.State, item.Today = f.nextRun(p, due), stateAt(f.At), stateAt(f.start())
-	for _, entry := range v.Entries {
-		if !entry.At.After(latest(v.At, f.At)) {
-			item.Entries = append(item.Entries, entry)
-		}
+	if v.Entries != nil {
+		item.rare = &rare{entries: slices.DeleteFunc(v.Entries, func(entry rule.Entry) bool { return entry.At.After(latest(v.At, f.At)) })}
 	}
 	return item
 }
 
-// settle takes over a verdict. The state of one that is due is left to the caller.
+// settle takes over a verdict that leads to no removal.
 func (i *Item) settle(v rule.Verdict) {
-	i.Cause, i.Reason, i.At, i.Entries = v.Cause, v.Reason, time.Time{}, nil
+	i.rare, i.Reason, i.At = &rare{cause: v.Cause}, v.Reason, time.Time{}
 	switch {
 	case v.State == rule.Unknown:
 		i.State = Unknown

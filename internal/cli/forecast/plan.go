@@ -50,18 +50,28 @@ func (p *Plan) add(item *Item) {
 		return
 	}
 	p.counts[item.State]++
+	// Lists come in order, so neighbours mostly share these, and one copy serves.
+	if n := len(p.Items); n > 0 {
+		previous := p.Items[n-1]
+		if previous.Namespace == item.Namespace {
+			item.Namespace = previous.Namespace
+		}
+		if previous.Reason == item.Reason {
+			item.Reason = previous.Reason
+		}
+	}
 	p.Items = append(p.Items, item)
 }
 
 func (p *Plan) group(item *Item) {
 	p.counts[item.State]++
 	for _, g := range p.Groups {
-		if g.State == item.State && g.Cause == item.Cause {
+		if g.State == item.State && g.Cause == item.Cause() {
 			g.Count++
 			return
 		}
 	}
-	p.Groups = append(p.Groups, &Group{State: item.State, Cause: item.Cause, Count: 1, Example: item})
+	p.Groups = append(p.Groups, &Group{State: item.State, Cause: item.Cause(), Count: 1, Example: item})
 }
 
 // brake comes before shield, since the controller too counts before it looks inside.

@@ -10,7 +10,7 @@ import (
 )
 
 // inMemory is how much is kept before a file is needed.
-const inMemory = 4 << 20
+const inMemory = 1 << 20
 
 // spool keeps records for the life of the process: the first in memory, the rest
 // in a temporary file. Input may hold Secrets that were never on disk, so the

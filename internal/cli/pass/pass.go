@@ -98,7 +98,7 @@ func onlyShown(v rule.Verdict, item *forecast.Item) rule.Verdict {
 	if v.Entries == nil {
 		return v
 	}
-	now, shown := time.Now(), slices.Clone(item.Entries)
+	now, shown := time.Now(), slices.Clone(item.Entries())
 	v.Entries = slices.DeleteFunc(v.Entries, func(entry rule.Entry) bool {
 		i := slices.IndexFunc(shown, func(other rule.Entry) bool {
 			// An index changes when the list does.
