@@ -14,7 +14,7 @@ import (
 )
 
 // gcPercent trades a little time for memory: by default a large plan would take twice what it holds.
-const gcPercent = 25
+const gcPercent = 20
 
 func main() {
 	if os.Getenv("GOGC") == "" {

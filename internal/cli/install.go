@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +38,9 @@ type installation struct {
 	// deployment is nil if there is none, or if err says that it cannot be read.
 	deployment *appsv1.Deployment
 	err        error
-	guard      *protect.Guard
+	// unsure says why the controller may protect namespaces that guard does not.
+	unsure error
+	guard  *protect.Guard
 	controllerFlags
 
 	rights map[kube.Access]bool
@@ -74,9 +77,11 @@ func (s *session) findInstallation(ctx context.Context) *installation {
 	if i.deployment, i.err = s.findController(ctx); i.deployment != nil {
 		i.namespace = i.deployment.Namespace
 		if err := parseContainer(fs, i.container()); err != nil {
+			i.unsure = err
 			s.warn("Cannot follow the settings of the controller: %v", err)
 		}
 		if i.config != "" {
+			i.unsure = fmt.Errorf("it also reads %s", i.config)
 			s.warn("The controller also reads settings from %s, which cannot be seen from here. Repeat any --%s that are in it.", i.config, protectedFlag)
 		}
 		if !s.changed(protectedFlag) {
@@ -84,11 +89,13 @@ func (s *session) findInstallation(ctx context.Context) *installation {
 		}
 		protected = slices.Concat(protected, i.protected)
 	}
+	i.unsure = cmp.Or(i.err, i.unsure)
 	i.guard = protect.NewGuard(slices.Concat(protected, []string{i.namespace})...)
 	return i
 }
 
-// findController looks in Winnow's namespace and then, unless that was given, in all others.
+// findController looks in Winnow's namespace and then, unless that was given, in the
+// webhook's. It searches no others: any tenant can give a Deployment that name.
 func (s *session) findController(ctx context.Context) (*appsv1.Deployment, error) {
 	res, err := s.cluster.Catalog().Find(schema.GroupKind{Group: appsv1.GroupName, Kind: "Deployment"})
 	if err != nil {
@@ -96,13 +103,9 @@ func (s *session) findController(ctx context.Context) (*appsv1.Deployment, error
 	}
 	found, err := s.cluster.Get(ctx, kube.Query{Resource: res, Namespace: s.home, Detail: kube.Body}, controllerName)
 	if found == nil && err == nil && !s.changed(homeFlag) {
-		err = s.cluster.List(ctx, kube.Query{Resource: res, Detail: kube.Body}.Named(controllerName), func(o *kube.Object) error {
-			if found != nil {
-				return fmt.Errorf("there is a %s in both %s and %s; choose one with --%s", controllerName, found.Namespace, o.Namespace, homeFlag)
-			}
-			found = o
-			return nil
-		})
+		if namespace := s.webhookNamespace(ctx); namespace != "" {
+			found, err = s.cluster.Get(ctx, kube.Query{Resource: res, Namespace: namespace, Detail: kube.Body}, controllerName)
+		}
 	}
 	if found == nil || err != nil {
 		return nil, err
@@ -113,6 +116,23 @@ func (s *session) findController(ctx context.Context) (*appsv1.Deployment, error
 		return nil, fmt.Errorf("cannot read %s", found.Ref())
 	}
 	return deployment, nil
+}
+
+// webhookNamespace returns "" if there is no webhook configuration that the caller may read.
+func (s *session) webhookNamespace(ctx context.Context) string {
+	res, err := s.cluster.Catalog().Find(schema.GroupKind{Group: admissionregistrationv1.GroupName, Kind: "ValidatingWebhookConfiguration"})
+	if err != nil {
+		return ""
+	}
+	o, _ := s.cluster.Get(ctx, kube.Query{Resource: res, Detail: kube.Body}, webhookConfiguration)
+	if o == nil {
+		return ""
+	}
+	typed, _ := o.Typed()
+	if c, ok := typed.(*admissionregistrationv1.ValidatingWebhookConfiguration); ok && len(c.Webhooks) > 0 && c.Webhooks[0].ClientConfig.Service != nil {
+		return c.Webhooks[0].ClientConfig.Service.Namespace
+	}
+	return ""
 }
 
 // container returns nil if no controller was found.
@@ -148,14 +168,17 @@ func parseContainer(fs *pflag.FlagSet, container *corev1.Container) error {
 	return nil
 }
 
-// warnIfUnseen says when the protections may differ from the controller's.
-func (s *session) warnIfUnseen() {
-	if err := s.install.err; err != nil && !s.changed(protectedFlag) {
-		if apierrors.IsForbidden(err) {
-			err = fmt.Errorf("you may not read the Deployment %s", controllerName)
-		}
-		s.warn("Taking the default --%s, since %v.", protectedFlag, err)
+// checkProtections refuses to go on without the controller's protected namespaces.
+// Someone who may not read them can still work in a namespace that they have named.
+func (s *session) checkProtections(confined bool) error {
+	switch err := s.install.unsure; {
+	case err == nil || s.changed(protectedFlag):
+	case confined && apierrors.IsForbidden(err):
+		s.warn("Taking the default --%s, since you may not read the Deployment %s.", protectedFlag, controllerName)
+	default:
+		return fmt.Errorf("cannot tell which namespaces the controller protects, so name them with --%s: %w", protectedFlag, err)
 	}
+	return nil
 }
 
 // controllerMay asks whether the installed controller has a right. It takes the

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,6 +34,10 @@ type markedReport struct {
 	Result string `json:"result"`
 	// Deadline is what the object's marks give now.
 	Deadline time.Time `json:"deadline,omitzero"`
+}
+
+func (s *session) addForce(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&s.force, "force", false, "Take a keep mark away although a policy, or its Namespace's deadline, may then remove the object")
 }
 
 func (s *session) expireCommand() *cobra.Command {
@@ -68,13 +73,14 @@ since of several deadlines the latest would win.`,
 	cmd.Flags().Var(&in, "in", "How long from now, such as 90m, 2d or 1w")
 	cmd.Flags().StringVar(&at, "at", "", "The `time`, such as 2027-01-31 (00:00 UTC) or 2027-01-31T18:00:00+01:00")
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "Also take away a keep mark")
+	s.addForce(cmd)
 	cmd.MarkFlagsOneRequired("in", "at")
 	cmd.MarkFlagsMutuallyExclusive("in", "at")
 	return cmd
 }
 
 func (s *session) expire(deadline time.Time, overwrite bool) edit {
-	return func(_ context.Context, o *kube.Object, meta *metav1.ObjectMeta) (string, error) {
+	return func(ctx context.Context, o *kube.Object, meta *metav1.ObjectMeta) (string, error) {
 		if mark := rule.KeepMark(meta); mark != "" && !overwrite {
 			return "", fmt.Errorf("it is marked %s; pass --overwrite to take that away", mark)
 		}
@@ -86,7 +92,7 @@ func (s *session) expire(deadline time.Time, overwrite bool) edit {
 			return "", fmt.Errorf("it would never expire: %s", v.Reason)
 		}
 		metav1.SetMetaDataAnnotation(meta, v1.MarkExpiresAt, rule.FormatTime(deadline))
-		return "marked", nil
+		return "marked", s.checkRelease(ctx, o, meta)
 	}
 }
 
@@ -138,6 +144,7 @@ func (s *session) keepCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&remove, "remove", false, "Take the keep mark away")
+	s.addForce(cmd)
 	return cmd
 }
 
@@ -165,7 +172,35 @@ func (s *session) release(ctx context.Context, o *kube.Object, meta *metav1.Obje
 	if v := s.byMarks(ctx, withMarks(o, meta)); v.IsDue(s.now) {
 		return "", fmt.Errorf("it would go at once (%s); use expire --in DURATION --overwrite", v.Reason)
 	}
-	return "is no longer kept", nil
+	return "is no longer kept", s.checkRelease(ctx, o, meta)
+}
+
+// checkRelease refuses to take away a keep mark that may be all that holds back
+// a policy, or the removal of the object's Namespace.
+func (s *session) checkRelease(ctx context.Context, o *kube.Object, meta *metav1.ObjectMeta) error {
+	if s.force || rule.KeepMark(&o.ObjectMeta) == "" {
+		return nil
+	}
+	whole, err := s.get(ctx, o.Ref(), kube.Body)
+	if err != nil {
+		return err
+	}
+	objects := []*kube.Object{withMarks(whole, meta)}
+	// Whoever may not read the Namespace can still manage their own marks.
+	if namespace, _ := s.cluster.Get(ctx, kube.Query{Resource: kube.Namespaces(), Detail: kube.Body}, cmp.Or(o.Namespace, o.Name)); namespace != nil && o.Namespace != "" {
+		objects = append(objects, namespace)
+	}
+	policies, err := s.rulesInForce(ctx, s.namespace)
+	for _, p := range policies {
+		judge, targets := &sweep.Judge{Rule: p.Rule, Cluster: s.cluster, Guard: s.install.guard}, p.Rule.Resolve(s.cluster.Catalog()).Targets
+		for i, object := range objects {
+			applies := p.IsMarks() && i > 0 || slices.ContainsFunc(targets, func(res *kube.Resource) bool { return res.Is(object.Resource.GroupKind()) })
+			if applies && p.Idle() == "" && judge.One(ctx, object).Verdict.IsDue(s.now) {
+				return fmt.Errorf("without this keep mark, %s may remove %s; pass --force to go on", p.Rule.Source, object.Ref())
+			}
+		}
+	}
+	return err
 }
 
 func removeMarks(meta *metav1.ObjectMeta, keys ...string) {

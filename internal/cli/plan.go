@@ -87,9 +87,19 @@ func (s *session) plan(ctx context.Context, args []string, at time.Time, marks b
 	return s.planAll(ctx, s.forecaster(at, scope), policies)
 }
 
+// scopeOf keeps the marks to the current namespace, however far the policies beside them reach.
+func (s *session) scopeOf(p *forecast.Policy, scope string) string {
+	if p.IsMarks() && !s.hasRulesFile() {
+		return s.scope()
+	}
+	return scope
+}
+
 func (s *session) planAll(ctx context.Context, f *forecast.Forecaster, policies []*forecast.Policy) (plans []*forecast.Plan, err error) {
 	for _, p := range policies {
-		plan := f.Plan(ctx, p)
+		scoped := *f
+		scoped.Namespace = s.scopeOf(p, f.Namespace)
+		plan := scoped.Plan(ctx, p)
 		if f.Namespace != "" && p.Rule.Source.Namespace == "" && p.Rule.Halt != nil {
 			plan.Notes = append(plan.Notes, "limits.haltAbove was checked on namespace "+f.Namespace+" alone.")
 		}

@@ -41,8 +41,8 @@ type restoreReport struct {
 
 func (s *session) restoreCommand() *cobra.Command {
 	var (
-		filter trashFilter
-		dryRun bool
+		filter          trashFilter
+		dryRun, partial bool
 	)
 	cmd := &cobra.Command{
 		Use:   "restore (KIND/NAME... | --policy POLICY --since DURATION)",
@@ -60,16 +60,17 @@ marked keep, so that the same rule does not remove it again.`,
 			if err := s.prepareFilter(cmd.Context(), &filter, args); err != nil {
 				return err
 			}
-			return s.restore(cmd.Context(), &filter, dryRun)
+			return s.restore(cmd.Context(), &filter, dryRun, partial)
 		},
 	}
 	s.addTrashFilter(cmd, &filter)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "Have the API server check each object, and create none")
+	cmd.Flags().BoolVar(&partial, "partial", false, "Go on although some backups cannot be read, and so may hold newer copies")
 	return cmd
 }
 
-func (s *session) restore(ctx context.Context, f *trashFilter, dryRun bool) error {
-	entries, err := s.newestCopies(ctx, f)
+func (s *session) restore(ctx context.Context, f *trashFilter, dryRun, partial bool) error {
+	entries, err := s.newestCopies(ctx, f, partial)
 	errs := []error{err}
 	var (
 		reports []restoreReport
@@ -116,7 +117,7 @@ func (s *session) restore(ctx context.Context, f *trashFilter, dryRun bool) erro
 
 // newestCopies returns one entry per removed object, in an order in which they
 // can be created. With an error, it returns those that there are.
-func (s *session) newestCopies(ctx context.Context, f *trashFilter) ([]*trash.Entry, error) {
+func (s *session) newestCopies(ctx context.Context, f *trashFilter, partial bool) ([]*trash.Entry, error) {
 	newest, pruned := map[string]*trash.Entry{}, map[string]bool{}
 	readErr := s.readTrash(ctx, f, func(e *trash.Entry) {
 		if id := refOfEntry(e).String(); isPruned(e) {
@@ -125,6 +126,10 @@ func (s *session) newestCopies(ctx context.Context, f *trashFilter) ([]*trash.En
 			newest[id] = e
 		}
 	})
+	if readErr != nil && !partial && len(newest) > 0 {
+		// An old copy, once restored, would stand in the way of the right one.
+		return nil, errors.Join(readErr, errors.New("nothing was restored, since a newer copy may be among those unread; pass --partial to go on"))
+	}
 	const notDeleted = "lost only some entries, and was not removed; see the copy with kubectl winnow trash KIND/NAME --manifest"
 	errs := []error{readErr}
 	for _, ref := range f.refs {

@@ -41,6 +41,7 @@ type session struct {
 	files         []string
 	recursive     bool
 	objects       []string
+	force         bool
 	local         bool
 	formats
 

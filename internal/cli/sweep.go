@@ -96,7 +96,6 @@ func (s *session) sweepPlans(ctx context.Context, o sweepOptions) ([]*forecast.P
 	if err != nil {
 		return nil, err
 	}
-	s.warnIfUnseen()
 	for _, p := range policies {
 		if r := p.Rule; r.For > 0 && !o.skipWait && p.Idle() == "" {
 			return nil, fmt.Errorf("%s wants its conditions to hold for %s, with notice to the owners (when.for), and one pass cannot wait that out. "+
@@ -104,11 +103,13 @@ func (s *session) sweepPlans(ctx context.Context, o sweepOptions) ([]*forecast.P
 		}
 	}
 	scope := s.explicitScope()
-	if len(policies) == 0 && !s.hasRulesFile() {
-		scope = s.scope()
-	}
 	if o.marks || s.hasRulesFile() {
 		policies = append(policies, s.marks())
+	}
+	if err := s.checkProtections(!slices.ContainsFunc(policies, func(p *forecast.Policy) bool {
+		return p.Rule.Source.Namespace == "" && s.scopeOf(p, scope) == ""
+	})); err != nil {
+		return nil, err
 	}
 	f := s.forecaster(s.now, scope)
 	f.SkipWait, f.OnePass = true, true

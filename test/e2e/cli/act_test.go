@@ -71,6 +71,12 @@ func TestSweepStaysInTheGivenNamespace(t *testing.T) {
 	u.Apply(configMaps("here") + configMap("there", "namespace: $NS-other"))
 	u.run("sweep", "-y", "-f", u.file(clusterWide(`target: {kinds: [ConfigMap], namespaces: ["$NS*"]}, when: {olderThan: "0"}`))).says("1 deleted")
 	u.Present("ConfigMap", "$NS-other/there")
+
+	// A file does not widen --marks beyond the current namespace, which with no -n is default.
+	u.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: expired, labels: {winnow.dev/ttl: "0"}}}`)
+	u.Must(env.Command(u.Context(), u.command().Path, "sweep", "-y", "--marks", "-f", u.file(policy(`target: {kinds: [Job]}, when: {olderThan: 9d}`))).Run())
+	u.Present("Secret", "expired")
+	u.refused("sweep", "-y", "-A", "-f", u.file(clusterWide(always)), u.grant("list", "configmaps")).says("name them with --protected-namespaces")
 }
 
 func TestSweepAppliesMarks(t *testing.T) {
@@ -142,6 +148,7 @@ func TestTrashAndRestore(t *testing.T) {
 		t.Errorf("restored %v", back.Object)
 	}
 	u.run("run", "p").says("0 removed")
+	u.refused("keep", "cm/settings", "--remove").says("may remove ConfigMap", "--force")
 
 	u.Patch("ConfigMap", "settings", `{"data":{"version":"edited"}}`)
 	u.refused("restore", "cm/settings").says("overwrites nothing")

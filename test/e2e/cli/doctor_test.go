@@ -57,6 +57,9 @@ func TestDoctor(t *testing.T) {
 	_, err = own.Helm(u.Context(), "uninstall", "winnow", "--namespace", harness.Namespace)
 	u.Must(err)
 	u.awaitCheck("Webhook", "Failed", "was let through")
+	// A tenant's Deployment of the same name is not taken for the controller.
+	u.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: winnow-controller}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: controller, image: i}]}}}}`)
 	u.awaitCheck("Controller", "Failed", "there is no Deployment")
 	_, err = own.Kubectl(u.Context(), "", "delete", "crd", "sweeppolicies.winnow.dev", "clustersweeppolicies.winnow.dev")
 	u.Must(err)
