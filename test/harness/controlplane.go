@@ -71,8 +71,14 @@ func StartEtcd(ctx context.Context, dir string) (*Etcd, error) {
 	return &Etcd{Process: p, URL: url}, nil
 }
 
+// starting admits two control planes at a time. An API server takes seconds of
+// CPU to start, and many at once would all run out of patience.
+var starting = make(chan struct{}, 2)
+
 // StartControlPlane returns once the API server is ready.
 func StartControlPlane(ctx context.Context, options PlaneOptions) (*ControlPlane, error) {
+	starting <- struct{}{}
+	defer func() { <-starting }()
 	dir, err := os.MkdirTemp("", "winnow-")
 	if err != nil {
 		return nil, err
