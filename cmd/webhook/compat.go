@@ -34,7 +34,7 @@ func (c *compatPart) extend(_ *app.App, o *admit.Options) error {
 	}
 	c.foreign = admit.Foreign{Kyverno: set.Kyverno, Marks: set.Marks()}
 	if c.options.Has(compat.Janitor) && (c.janitorRules || c.options.Janitor.RulesFile != "") {
-		c.foreign.WorstCase, err = set.AnyJanitorRule()
+		c.foreign.StandIns, err = set.JanitorStandIns()
 	}
 	return err
 }

@@ -24,8 +24,8 @@ type Foreign struct {
 	Kyverno *kyverno.Compiler
 	// Marks is every mark that the controller obeys, Winnow's own too. It must need only metadata.
 	Marks rule.Condition
-	// WorstCase, if set, stands for rules that a mark can hold off.
-	WorstCase rule.Condition
+	// StandIns take the place of rules that a mark can hold off or override.
+	StandIns []rule.Condition
 }
 
 // Policy checks a write to one of Kyverno's policies.
@@ -124,8 +124,10 @@ func (f *Foreign) Expiry(ctx context.Context, request *admissionv1.AdmissionRequ
 		}
 		before = judge(f.Marks, old)
 		r.bringsForward(before, after)
-		if f.WorstCase != nil {
-			r.bringsForward(judge(f.WorstCase, old), judge(f.WorstCase, r.object))
+		for _, marks := range f.StandIns {
+			if len(r.needs) == 0 {
+				r.bringsForward(judge(marks, old), judge(marks, r.object))
+			}
 		}
 	}
 

@@ -19,6 +19,8 @@ func BenchmarkScan(b *testing.B) {
 				when("{{ time_since('', '{{ target.metadata.creationTimestamp }}', '') }}", "GreaterThan", "1h")},
 			{"cleanup-body", clusterCleanup, matching("Pod") + when("{{ target.status.phase }}", "Equals", "Failed")},
 			{"cleanup-look-up", clusterCleanup, matching("Pod") + lookUp + when("{{ target.metadata.name }}", "AnyIn", "'{{ wanted }}'")},
+			{"cleanup-variable", clusterCleanup, matching("Pod") + strings.TrimSuffix(lookUp, "]") + ", {name: sorted, variable: {jmesPath: 'sort(wanted)'}}]" +
+				when("{{ target.metadata.name }}", "AnyIn", "'{{ sorted }}'")},
 			{"deleting", deleting, constraints("", "pods", "") + celWhen("object.status.phase == 'Failed'")},
 		} {
 			b.Run(fmt.Sprintf("%s/%d", test[0], size), func(b *testing.B) {

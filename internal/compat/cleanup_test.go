@@ -121,7 +121,7 @@ func TestNamespacedPolicyReadsOnlyItsNamespace(t *testing.T) {
 	c.expect(t, c.set(t), cleanup, matching("Secret")+`, context: [{name: count, apiCall: {urlPath: '/api/v1/namespaces/{{ target.metadata.annotations.ns }}/pods', jmesPath: 'length(items)'}}]`+
 		when("{{ count }}", "Equals", "2"), "other? own path?")
 	for _, q := range c.queries {
-		if q.Namespace != "a" && q.Namespace != "kyverno" {
+		if q.Namespace != "a" {
 			t.Errorf("read %s", q)
 		}
 	}
@@ -160,7 +160,7 @@ func TestResourceFilters(t *testing.T) {
 	c := sample(t)
 	c.add(t, "ConfigMap kyverno/kyverno {} {data: {resourceFilters: '[*/*,b,*] [Node/?*,*,*]\n[Pod,a,w*]'}}")
 	all := matching("Pod, Node, Namespace, Job")
-	set := c.set(t)
+	set := c.set(t, withConfigMap("kyverno/kyverno"))
 	c.expect(t, set, clusterCleanup, all, "done job")
 
 	c.objects[c.resource("ConfigMap")] = nil
@@ -168,10 +168,24 @@ func TestResourceFilters(t *testing.T) {
 	if v := compile(t, set, clusterCleanup, all).Judge(t.Context(), node); v.Cause != rule.Protected {
 		t.Errorf("once the ConfigMap is deleted, a Node gives %+v", v)
 	}
+	c.expect(t, set, clusterCleanup, all, "done job")
 	c.expect(t, c.set(t), clusterCleanup, all, "a b bare done fresh job node web")
 	c.expect(t, c.set(t, func(o *compat.Options) { o.Kyverno.ResourceFilters = "[Pod,*,*][Node/?*,*,*]" }), clusterCleanup, all, "a b job")
 	c.failing = "ConfigMap"
-	c.expect(t, c.set(t), clusterCleanup, matching("Job"), "job?")
+	c.expect(t, c.set(t, withConfigMap("kyverno/kyverno")), clusterCleanup, matching("Job"), "job?")
+}
+
+func TestDefaultFiltersStandInForTheConfigMap(t *testing.T) {
+	c := newCluster(t, "Node node", "ReplicaSet a/replicas", "Pod a/plain", "Pod policy/own", "Namespace policy", "Namespace a")
+	set := c.set(t, withConfigMap("policy/settings"))
+	all := matching("Node, ReplicaSet, Pod, Namespace")
+	c.expect(t, set, clusterCleanup, all, "a plain")
+	conversion := set.Convert(policy(t, clusterCleanup, all))
+	if n := c.sameChoice(t, compile(t, set, clusterCleanup, all), conversion); n != 2 || !strings.Contains(fmt.Sprint(conversion.Notes), "policy/settings was not found") {
+		t.Errorf("the conversion takes %d objects, with the notes %q", n, conversion.Notes)
+	}
+	c.add(t, "ConfigMap policy/settings")
+	c.expect(t, c.set(t, withConfigMap("policy/settings")), clusterCleanup, all, "a node own plain policy replicas")
 }
 
 func TestDependentsStayWhereKyvernoLeavesThem(t *testing.T) {
@@ -251,6 +265,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{deleting, constraints("", "podz", ""), "not served"},
 		{deleting, celPods + celWhen("object.spec.done"), "must be of type bool"},
 		{deleting, celPods + celWhen("oldObject == null"), "oldObject"},
+		{deleting, celPods + celWhen("has(object.metadata.lables)"), "lables"},
 		{deleting, celPods + celWhen("random() == 'a'"), "random() is not supported"},
 		{deleting, celPods + celWhen("resource.Post('v1', 'pods', 'a', {}) == null"), "resource.Post() is not supported"},
 		{deleting, celPods + celWhen("dyn(resource).List('v1', 'secrets', '') == null"), "itself"},

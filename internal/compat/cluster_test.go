@@ -136,6 +136,8 @@ func (c *cluster) set(t testing.TB, changes ...func(*compat.Options)) *compat.Se
 	t.Helper()
 	options := compat.DefaultOptions()
 	options.Tools = []string{compat.Kyverno, compat.Janitor, compat.TTLController}
+	// Otherwise the default filters would shield every Node.
+	options.Kyverno.ConfigMap = ""
 	for _, change := range changes {
 		change(&options)
 	}
@@ -144,6 +146,10 @@ func (c *cluster) set(t testing.TB, changes ...func(*compat.Options)) *compat.Se
 		t.Fatal(err)
 	}
 	return set
+}
+
+func withConfigMap(key string) func(*compat.Options) {
+	return func(o *compat.Options) { o.Kyverno.ConfigMap = key }
 }
 
 // policy returns a policy named p, in namespace a if its kind has one. The spec is YAML in flow style.

@@ -48,6 +48,18 @@ func TestDeletingPolicies(t *testing.T) {
 	c.expect(t, c.set(t), namespacedDeleting, maps+celWhen("resource.List('v1', 'nodes').items.size() > 0"), "lost? web?")
 }
 
+func TestSkippedResourceDrawsAWarning(t *testing.T) {
+	for kind, want := range map[string]string{
+		deleting:           "[]",
+		namespacedDeleting: "[spec.matchConstraints.resourceRules[0].resources[1]: nodes is cluster-scoped, so a namespaced policy deletes none]",
+	} {
+		p, faults := newCluster(t).set(t).Kyverno.Compile(policy(t, kind, constraints("", "pods, nodes", "")))
+		if len(faults) > 0 || fmt.Sprint(p.Warnings) != want {
+			t.Errorf("%s gives %v and the warnings %v", kind, faults, p.Warnings)
+		}
+	}
+}
+
 func TestCELLibraries(t *testing.T) {
 	c := newCluster(t, "Node node")
 	const digest = "sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -99,6 +111,7 @@ func TestCallsStayWithinAllowedPrefixes(t *testing.T) {
 func TestLookupsNeedRights(t *testing.T) {
 	c := sample(t)
 	c.add(t, "GlobalContextEntry e {} {spec: {kubernetesResource: {version: v1, resource: secrets}}}")
+	c.add(t, "GlobalContextEntry faulty {} {spec: {apiCall: {urlPath: /version}}}")
 	maps := constraints("", "configmaps", "")
 	path := func(p string) string {
 		return matching("Pod") + ", context: [{name: x, apiCall: {urlPath: '" + p + "'}}]"
@@ -111,6 +124,8 @@ func TestLookupsNeedRights(t *testing.T) {
 		{deleting, maps + celWhen("resource.List(resource.ToGVR('batch/v1', 'Job'), '') != null"), "[list jobs.batch cluster-wide]"},
 		{namespacedDeleting, maps + celWhen("resource.List(object.apiVersion, 'pods') != null"), "[list *.* in namespace a]"},
 		{deleting, maps + celWhen("globalContext.Get('e') != null"), `[get globalcontextentries.kyverno.io "e" cluster-wide list secrets cluster-wide]`},
+		{deleting, maps + celWhen("globalContext.Get('absent') != null"), `[get globalcontextentries.kyverno.io "absent" cluster-wide list *.* cluster-wide]`},
+		{deleting, maps + celWhen("globalContext.Get('faulty') != null"), `[get globalcontextentries.kyverno.io "faulty" cluster-wide list *.* cluster-wide]`},
 		{namespacedDeleting, "matchConstraints: {resourceRules: [{apiGroups: [a.example, b.example], apiVersions: [v1], resources: [widgets]}]}",
 			"[list widgets.b.example in namespace a delete widgets.b.example in namespace a]"},
 	} {

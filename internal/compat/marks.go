@@ -2,6 +2,7 @@ package compat
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,10 +52,21 @@ func (l latest) Judge(ctx context.Context, in *rule.Input) rule.Verdict {
 	return result
 }
 
-// AnyJanitorRule returns kube-janitor's marks with a rule that at once takes
-// whatever a rule can. It is for admission, which does not read the rules: what
-// brings this deadline forward may bring a real rule's forward too.
-func (s *Set) AnyJanitorRule() (rule.Condition, error) {
-	rules, err := janitor.ParseRules([]byte("{rules: [{id: any, resources: ['*'], jmespath: '`true`', ttl: 1s}]}"))
-	return janitor.NewMarks(s.options.Janitor, rules, s.cluster), err
+// JanitorStandIns is for admission, which does not read kube-janitor's rules. It
+// returns the marks under the most extreme rules: a change that brings a real
+// rule's deadline forward brings one of theirs forward too.
+func (s *Set) JanitorStandIns() ([]rule.Condition, error) {
+	var standIns []rule.Condition
+	// Removing any mark can expose an object to a short rule, and adding one of kube-janitor's overrides a long one.
+	for _, ttl := range []string{"1s", "forever"} {
+		rules, err := janitor.ParseRules([]byte("{rules: [{id: any, resources: ['*'], jmespath: '`true`', ttl: " + ttl + "}]}"))
+		if err != nil {
+			return nil, err
+		}
+		marks := janitor.NewMarks(s.options.Janitor, rules, s.cluster)
+		others := slices.DeleteFunc(slices.Clone(s.marks), func(c rule.Condition) bool { return c == rule.Condition(s.Janitor) })
+		// The rule also stands alone, or another tool's later deadline would hide a move of the deployment time.
+		standIns = append(standIns, marks, append(others, marks))
+	}
+	return standIns, nil
 }

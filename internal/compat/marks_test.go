@@ -86,6 +86,8 @@ func TestJanitorExpressions(t *testing.T) {
 		"spec.replicas": fails, "spec.replicas == `0`": holds, "spec.replicas < `1`": holds, "spec.absent < `1`": fails, "spec.replicas < 'a'": doubt,
 		"metadata.creationTimestamp > '2019-01-01'": holds, "metadata.creationTimestamp <= '2019-01-01'": fails,
 		"metadata.labels.*.length(@) == [`1`]": holds, "!(keys(spec.absent)[?@ == 'a'])": doubt, "sort_by(spec.list, &k)[0].k == 'a' && spec.list[0].k == 'b'": holds,
+		"!contains(metadata.name, metadata.labels.other)": doubt, "!contains(metadata.name, metadata.labels.app)": holds, "contains(metadata.name, 'd')": holds,
+		"!contains(spec.absent, 'a')": doubt, "contains(spec.list, spec.list[1])": holds, "contains(spec.list, 'a')": fails, "contains([spec.replicas], `false`)": holds,
 	} {
 		if got := lifetime(t, c.set(t, withRules(janitorRule("deployments", expression, "1h"))), o); got != want {
 			t.Errorf("%s gives %q, want %q", expression, got, want)
@@ -141,6 +143,8 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		"rules[0].ttl":                                               withRules(janitorRule("pods", "a", "1y")),
 		"rules[0].jmespath: not valid JMESPath":                      withRules(janitorRule("pods", "a[", "1d")),
 		"_context.is_idle is not supported":                          withRules(janitorRule("pods", "!(_context.is_idle)", "1d")),
+		"rules[0].jmespath: _context as a whole":                     withRules(janitorRule("pods", "!(_context | is_idle)", "1d")),
+		"no @ for the object":                                        withRules(janitorRule("pods", "!(@ | _context.is_idle)", "1d")),
 		`unknown field "jmesPth"`:                                    withRules("{jmesPth: a}"),
 	} {
 		options := compat.DefaultOptions()

@@ -68,11 +68,10 @@ checksum/janitor-rules: {{ sha256sum . | quote }}
 {{- if .Values.compat }}
 {{- $expiry := include "winnow.webhook.client" (dict "root" . "path" "/validate/compat/expiry") }}
 {{- $unprotected := include "winnow.webhook.unprotected" . }}
-{{- /* $deadlines give one, $modifiers move one, and $holdOff keep kube-janitor's rules from applying yet. */}}
+{{- /* $deadlines give one, and $modifiers move one. */}}
 {{- $own := list "winnow.dev/ttl" "winnow.dev/expires-at" }}
 {{- $deadlines := list }}
 {{- $modifiers := list "winnow.dev/renewed-at" "winnow.dev/propagation-policy" }}
-{{- $holdOff := list }}
 {{- if has "kyverno" .Values.compat }}
 {{- $deadlines = append $deadlines "cleanup.kyverno.io/ttl" }}
 {{- $modifiers = append $modifiers "cleanup.kyverno.io/propagation-policy" }}
@@ -80,7 +79,6 @@ checksum/janitor-rules: {{ sha256sum . | quote }}
 {{- if has "janitor" .Values.compat }}
 {{- $deadlines = concat $deadlines (list "janitor/ttl" "janitor/expires") }}
 {{- $modifiers = append $modifiers .Values.janitor.deploymentTimeAnnotation | compact }}
-{{- if .Values.janitor.rules }}{{ $holdOff = list "janitor/ttl" .Values.janitor.deploymentTimeAnnotation | compact }}{{ end }}
 {{- end }}
 {{- if has "ttl-controller" .Values.compat }}
 {{- $deadlines = append $deadlines "k8s-ttl-controller.twin.sh/ttl" }}
@@ -122,8 +120,10 @@ checksum/janitor-rules: {{ sha256sum . | quote }}
       expression: |-
         object != null && oldObject != null && has(object.metadata) && has(oldObject.metadata) &&
         (
-          {{- with $holdOff }}
-          {{ include "winnow.cel.changed" (list "annotations" (toJson .)) }} ||
+          {{- if include "winnow.compat.janitorRules" . }}
+          // Any mark may be all that holds off one of kube-janitor's rules.
+          {{ include "winnow.cel.changed" (list "labels" $all) }} ||
+          {{ include "winnow.cel.changed" (list "annotations" $all) }} ||
           {{- end }}
           // The latest deadline wins, so removing one is free only if it is the last.
           (

@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/yaml"
@@ -93,6 +94,10 @@ func ParseRules(data []byte) ([]Rule, error) {
 // null here, and under a negation match every object.
 func checkContext(q *jmes.Query) error {
 	for _, path := range q.Reads {
+		// Past a pipe or a function there is no telling which key is read.
+		if len(path) == 1 && path[0] == contextField || len(path) == 0 && strings.Contains(q.Source, contextField) {
+			return fmt.Errorf("_context as a whole is not supported; write _context.%s or _context.%s, and no @ for the object", notMounted, notReferenced)
+		}
 		if len(path) > 1 && path[0] == contextField && path[1] != notMounted && path[1] != notReferenced {
 			return fmt.Errorf("_context.%s is not supported, because --resource-context-hook is not; there are %s and %s", path[1], notMounted, notReferenced)
 		}

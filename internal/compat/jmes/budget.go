@@ -1,6 +1,7 @@
 package jmes
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,10 @@ const (
 	chargeFunction = "charge value"
 )
 
-var errTooMuch = fmt.Errorf("the expression builds more than %d bytes", MaxBuilt)
+// ErrLimit marks a failure where the original tool would have had a result. Nothing may take that result's place.
+var ErrLimit = errors.New("over a limit")
+
+var errTooMuch = fmt.Errorf("%w: the expression builds more than %d bytes", ErrLimit, MaxBuilt)
 
 // builds reports whether a node can give more than it is given. Every function
 // that a dialect adds is charged when it is called.

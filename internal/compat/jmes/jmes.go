@@ -44,6 +44,8 @@ type caller struct {
 	*jmespath.FunctionCaller
 	now    time.Time
 	budget int
+	// limit is an ErrLimit that a function gave. The library drops some errors.
+	limit error
 }
 
 // NewDialect returns JMESPath in which a missing map key is an error, as it is
@@ -66,7 +68,10 @@ func NewDialect(functions ...Function) *Dialect {
 				}
 				result, err := f.Call(c.now, args)
 				if err == nil && f.Name != copyFunction && !spend(result, &c.budget, valueBytes) {
-					return nil, errTooMuch
+					result, err = nil, errTooMuch
+				}
+				if errors.Is(err, ErrLimit) {
+					c.limit = err
 				}
 				return result, err
 			}}
@@ -216,14 +221,12 @@ func (q *Query) Run(data any, now time.Time) (result any, err error) {
 		if recover() != nil {
 			result, err = nil, errors.New("a function was given values that it cannot take")
 		}
+		if c.limit != nil {
+			result, err = nil, c.limit
+		}
 	}()
-	c.now, c.budget = now, MaxBuilt
-	result, err = jmespath.NewInterpreter().Execute(q.root, data, jmespath.WithFunctionCaller(c.FunctionCaller))
-	// The library drops some errors.
-	if c.budget < 0 {
-		return nil, errTooMuch
-	}
-	return result, err
+	c.now, c.budget, c.limit = now, MaxBuilt, nil
+	return jmespath.NewInterpreter().Execute(q.root, data, jmespath.WithFunctionCaller(c.FunctionCaller))
 }
 
 // Floats returns a decoded JSON value with every integer as a float64, the only

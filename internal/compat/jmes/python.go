@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kyverno/go-jmespath"
@@ -23,6 +24,7 @@ func NewPython() *Dialect {
 	d := NewDialect(
 		Function{orderFunction, []Arg{anything, anything, anything}, order},
 		Function{valuesFunction, []Arg{anything}, mapValues},
+		Function{"contains", []Arg{{jmespath.JpArray, jmespath.JpString}, anything}, contains},
 	)
 	d.rewrite = asPython
 	return d
@@ -72,6 +74,42 @@ func order(_ time.Time, args []any) (any, error) {
 		return sign >= 0, nil
 	}
 	return nil, fmt.Errorf("unknown comparison %v", args[0])
+}
+
+// contains is Python's "in", which fails where the Go library says false.
+func contains(_ time.Time, args []any) (any, error) {
+	if list, ok := args[0].([]any); ok {
+		return slices.ContainsFunc(list, func(item any) bool { return equal(item, args[1]) }), nil
+	}
+	subject, _ := args[0].(string)
+	search, ok := args[1].(string)
+	if !ok {
+		return nil, errors.New("contains can search a string only for a string")
+	}
+	return strings.Contains(subject, search), nil
+}
+
+// equal is Python's ==, to which true is 1 and false is 0.
+func equal(left, right any) bool {
+	switch l := left.(type) {
+	case []any:
+		r, ok := right.([]any)
+		return ok && slices.EqualFunc(l, r, equal)
+	case map[string]any:
+		r, ok := right.(map[string]any)
+		return ok && maps.EqualFunc(l, r, equal)
+	}
+	return boolAsNumber(left) == boolAsNumber(right)
+}
+
+func boolAsNumber(value any) any {
+	switch value {
+	case true:
+		return 1.0
+	case false:
+		return 0.0
+	}
+	return value
 }
 
 func mapValues(_ time.Time, args []any) (any, error) {

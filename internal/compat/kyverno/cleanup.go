@@ -25,6 +25,8 @@ type cleanup struct {
 	body, integers bool
 	// readsTarget counts the expressions so far that depend on the object.
 	readsTarget int
+	// varies is how the context entry that is being compiled can differ.
+	varies variation
 }
 
 // comparison is one of a policy's conditions.

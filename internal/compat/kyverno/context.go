@@ -17,7 +17,18 @@ import (
 type entry struct {
 	name string
 	load func(*scope) (any, error)
+	// varies takes in the entries that this one reads.
+	varies variation
 }
+
+// variation is how a value can differ between the objects of one policy.
+type variation uint8
+
+const (
+	never variation = iota
+	byNamespace
+	byObject
+)
 
 // scope holds the variables while one object is judged. Entries load when an
 // expression first reads them, and no object sees another's.
@@ -116,6 +127,7 @@ func (b cleanupBuilder) entry(at *field.Path, spec *entrySpec) *entry {
 	b.forbid(spec.ImageRegistry != nil, at.Child("imageRegistry"), "is not allowed in a cleanup policy")
 
 	before, sources := b.c.readsTarget, 0
+	b.c.varies = never
 	if spec.Variable != nil {
 		e.load, sources = b.variable(at.Child("variable"), spec.Variable), sources+1
 	}
@@ -129,7 +141,41 @@ func (b cleanupBuilder) entry(at *field.Path, spec *entrySpec) *entry {
 	if b.c.readsTarget > before {
 		b.warn(at, "depends on the object: Winnow works it out for each one, where Kyverno reuses the first object's answer")
 	}
+	if e.varies = b.c.varies; spec.Variable != nil && e.varies != byObject {
+		e.share()
+	}
 	return e
+}
+
+// share makes objects that would get the same value work it out once, which keeps a scan linear.
+func (e *entry) share() {
+	load := e.load
+	e.load = func(s *scope) (any, error) {
+		// The value may depend on the time, and a forecast asks about several.
+		key := fmt.Sprintf("variable\x00%s\x00%d", e.name, s.in.Now.Unix())
+		if e.varies == byNamespace {
+			key += "\x00" + s.in.Object.Namespace
+		}
+		return s.shared(key, func() (any, error) { return load(s) })
+	}
+}
+
+// variationOf returns how the result of a query on the variables can differ.
+func (c *cleanup) variationOf(q *jmes.Query) (v variation) {
+	// A variable whose name is filled in may turn out to be the object.
+	filledIn := func(path []string) bool { return len(path) > 0 && strings.Contains(path[0], standIn) }
+	switch {
+	case q.Touches("target") || q.Touches("images") || slices.ContainsFunc(q.Reads, filledIn):
+		return byObject
+	case q.Touches("request"):
+		v = byNamespace
+	}
+	for _, e := range c.context {
+		if q.Touches(e.name) {
+			v = max(v, e.varies)
+		}
+	}
+	return v
 }
 
 func (b cleanupBuilder) variable(at *field.Path, spec *variableSpec) func(*scope) (any, error) {
@@ -151,7 +197,7 @@ func (b cleanupBuilder) variable(at *field.Path, spec *variableSpec) func(*scope
 			}
 			result, pathErr = q.Run(result, s.in.Now)
 		}
-		if spec.Default != nil && (pathErr != nil || result == nil && spec.Value == nil) {
+		if spec.Default != nil && !errors.Is(pathErr, jmes.ErrLimit) && (pathErr != nil || result == nil && spec.Value == nil) {
 			result, pathErr = fallback.resolve(s)
 		}
 		if pathErr != nil {
@@ -213,10 +259,12 @@ func (b cleanupBuilder) urlPath(at *field.Path, text string) func(*scope) (sourc
 		filled, err := t.splice(s, func(before, value string) error {
 			separators := "/?#%"
 			if strings.Contains(before, "?") {
-				separators = "&#"
+				// Those of a query, and those of a selector.
+				separators = `&#%+,=!()<>\ `
 			}
-			// An empty name would turn a request for one object into a list of all.
-			if strings.ContainsAny(value, separators) || value == "" && strings.HasSuffix(before, "/") {
+			// An empty name or selector would turn a request for some objects into a list of all.
+			widens := value == "" && (strings.HasSuffix(before, "/") || strings.HasSuffix(before, "Selector="))
+			if widens || strings.ContainsAny(value, separators) {
 				return errors.New("a value is empty or would change the path that it is put into")
 			}
 			return nil

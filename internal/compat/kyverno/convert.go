@@ -146,6 +146,10 @@ func (p *Policy) Convert(ctx context.Context) (out native.Conversion) {
 		return out
 	}
 	out.Add(what, p.namespace(), p.Rule.Source.Name, specs)
+	if s := p.compiler.shield; s.assumesDefaults() && len(out.Refused) == 0 {
+		out.Notes = append(out.Notes, fmt.Sprintf("%s is converted with Kyverno's default resource filters, because ConfigMap %s was not found; see --kyverno-config-map",
+			what, kube.Key(s.namespace, s.name)))
+	}
 	if p.propagation == "" && slices.ContainsFunc(out.Policies, func(s *v1.SweepPolicy) bool { return s.Spec.PropagationPolicy != "" }) {
 		out.Notes = append(out.Notes, what+" leaves the Pods of what it deletes, so propagationPolicy is Orphan; remove that to delete them too")
 	}

@@ -52,6 +52,9 @@ func (b *builder) compileDeleting(spec *deletingSpec) {
 	if b.within(at, combinations) {
 		d.rules = constraints.ResourceRules
 	}
+	if b.namespace() != "" {
+		b.warnOfClusterScope(at, d.rules)
+	}
 	unnamed := func(r resourceRule) bool { return len(r.ResourceNames) == 0 }
 	if list := slices.Sorted(maps.Keys(names)); !slices.ContainsFunc(d.rules, unnamed) && !slices.ContainsFunc(list, isNotPlain) {
 		b.Rule.Target.Names = list
@@ -88,6 +91,22 @@ func (b *builder) checkResourceRule(at *field.Path, r *resourceRule, excluding b
 	}
 	if excluding && !slices.Contains(r.Operations, admissionregistrationv1.Create) && !slices.Contains(r.Operations, admissionregistrationv1.OperationAll) {
 		b.warn(at, "Winnow applies this exclusion; Kyverno ignores one whose operations lack CREATE")
+	}
+}
+
+func (b *builder) warnOfClusterScope(at *field.Path, rules []resourceRule) {
+	catalog := b.compiler.cluster.Catalog()
+	for i := range rules {
+		for j, resource := range rules[i].Resources {
+			skipped := false
+			eachResource(&rules[i], resource, func(id schema.GroupVersionResource) {
+				res, err := findResource(catalog, id.Group, id.Version, id.Resource)
+				skipped = skipped || err == nil && !res.Namespaced
+			})
+			if skipped {
+				b.warn(at.Index(i).Child("resources").Index(j), resource+" is cluster-scoped, so a namespaced policy deletes none")
+			}
+		}
 	}
 }
 

@@ -56,7 +56,7 @@ func asTexts(args []any) []string {
 	return texts
 }
 
-var errTooLong = fmt.Errorf("the result could be over %d bytes", maxText)
+var errTooLong = fmt.Errorf("%w: the result could be over %d bytes", jmes.ErrLimit, maxText)
 
 func replace(text, old, replacement string, limit int) (any, error) {
 	if len(text)+strings.Count(text, old)*len(replacement) > maxText {

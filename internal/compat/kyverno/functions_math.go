@@ -122,7 +122,7 @@ func calculateNumbers(op string, a, b float64) (any, error) {
 func asDurationText(nanoseconds any, err error) (any, error) {
 	n, _ := nanoseconds.(float64)
 	if err == nil && math.Abs(n) >= math.MaxInt64 {
-		err = errors.New("the duration is too long")
+		err = fmt.Errorf("%w: the duration is too long", jmes.ErrLimit)
 	}
 	return time.Duration(n).String(), err
 }

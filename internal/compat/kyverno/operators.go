@@ -2,7 +2,7 @@ package kyverno
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -12,6 +12,8 @@ import (
 
 	"github.com/blang/semver/v4"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/winnow-dev/winnow/internal/compat/jmes"
 )
 
 // operator is the name of one of the 14 operators of a condition.
@@ -29,7 +31,7 @@ func parseOperator(name string) (operator, bool) {
 	return operator(name), slices.Contains(operatorNames(), name)
 }
 
-var errTooCostly = errors.New("the values are too large to compare")
+var errTooCostly = fmt.Errorf("%w: the values are too large to compare", jmes.ErrLimit)
 
 // holds applies the operator. Only the four that search a list use lists.
 func (op operator) holds(key, value any, lists *membership) (bool, error) {

@@ -86,15 +86,7 @@ func (p *Policy) Rights(ctx context.Context, catalog *kube.Catalog) (rights []ku
 		if notFound := (*kube.KindNotFoundError)(nil); err != nil && !errors.As(err, &notFound) {
 			return nil, err
 		}
-		if spec == nil {
-			continue
-		}
-		// An entry with a fault gives the policy nothing.
-		if from, err := spec.source(); err == nil {
-			if r, ok := from.(*apiRead); ok {
-				reads = append(reads, r.read())
-			}
-		}
+		reads = append(reads, spec.reads()...)
 	}
 	for _, r := range reads {
 		if r.kind != "" {
@@ -105,4 +97,21 @@ func (p *Policy) Rights(ctx context.Context, catalog *kube.Catalog) (rights []ku
 		rights = append(rights, r.Access)
 	}
 	return rights, nil
+}
+
+// reads returns what an entry reads from the API server. One that is absent or
+// has a fault may come to read anything once it is put right.
+func (g *globalEntrySpec) reads() []read {
+	anything := []read{{Access: kube.Access{Verb: "list", Group: "*", Resource: "*"}}}
+	if g == nil {
+		return anything
+	}
+	from, err := g.source()
+	if err != nil {
+		return anything
+	}
+	if r, ok := from.(*apiRead); ok {
+		return []read{r.read()}
+	}
+	return nil
 }

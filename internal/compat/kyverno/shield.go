@@ -65,13 +65,12 @@ type shield struct {
 	fixed           []resourceFilter
 	protectManaged  bool
 	reads           *mark.Reads[[]resourceFilter]
-	// last outlives the ConfigMap, so that uninstalling Kyverno exposes nothing at once.
+	// last outlives the ConfigMap, so that uninstalling Kyverno exposes nothing. It is nil until one has been read.
 	last atomic.Pointer[[]resourceFilter]
 }
 
 func newShield(options Options, cluster kube.Cluster) (*shield, error) {
 	s := &shield{cluster: cluster, protectManaged: options.ProtectManagedResources, reads: mark.NewReads[[]resourceFilter]()}
-	s.last.Store(new([]resourceFilter))
 	if s.namespace, s.name = kube.SplitKey(options.ConfigMap); options.ConfigMap != "" && (s.namespace == "" || s.name == "") {
 		return nil, fmt.Errorf("--kyverno-config-map takes namespace/name, not %q", options.ConfigMap)
 	}
@@ -107,8 +106,14 @@ func (s *shield) read(ctx context.Context) ([]resourceFilter, error) {
 	}
 	configMaps := &kube.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("configmaps"), Kind: "ConfigMap", Namespaced: true}
 	o, err := s.cluster.Get(ctx, kube.Query{Resource: configMaps, Namespace: s.namespace, Detail: kube.Body}, s.name)
-	if err != nil || o == nil {
-		return *s.last.Load(), err
+	if err != nil {
+		return nil, err
+	}
+	if o == nil {
+		if last := s.last.Load(); last != nil {
+			return *last, nil
+		}
+		return defaultFilters(s.namespace), nil
 	}
 	content, err := o.Content()
 	if err != nil {
@@ -118,4 +123,17 @@ func (s *shield) read(ctx context.Context) ([]resourceFilter, error) {
 	filters, _ := parseFilters(text)
 	s.last.Store(&filters)
 	return filters, nil
+}
+
+// assumesDefaults reports whether read has had no ConfigMap to go by.
+func (s *shield) assumesDefaults() bool { return s.name != "" && s.last.Load() == nil }
+
+// defaultFilters are what Kyverno's chart shields in effect, when it is installed in a namespace.
+func defaultFilters(namespace string) []resourceFilter {
+	filters, _ := parseFilters("[*/*,kube-system,*][*/*,kube-public,*][*/*,kube-node-lease,*][*/*," + namespace + ",*]" +
+		"[Node/?*,*,*][APIService/?*,*,*][ReplicaSet/?*,*,*]")
+	for i := range filters {
+		filters[i].text += ", a default, because its ConfigMap was not found (see --kyverno-config-map)"
+	}
+	return filters
 }

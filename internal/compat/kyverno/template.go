@@ -146,12 +146,17 @@ func (b cleanupBuilder) compileExpression(e *expression, onContext bool) (err er
 			return err
 		}
 		e.query = query
+		if onContext {
+			// This stand-in cannot be told from the rest, so it may be hiding the name of any variable.
+			b.c.varies = byObject
+		}
 		b.c.body = b.c.body || onContext && strings.Count(e.source.with(standIn), standIn) > 1
 	}
 	if !onContext {
 		return nil
 	}
 	q, c := e.query, b.c
+	c.varies = max(c.varies, c.variationOf(q))
 	for _, path := range q.Reads {
 		c.body = c.body || len(path) > 0 && strings.Contains(path[0], standIn)
 	}
@@ -228,21 +233,28 @@ func (e *expression) compile(s *scope) (*jmes.Query, error) {
 // staysData refuses a value that would change the structure of the expression that it goes into.
 func staysData(before, value string) error {
 	var quote byte
+	// inString is true in a JSON string between backticks.
+	var inString bool
 	for i := 0; i < len(before); i++ {
 		switch c := before[i]; {
 		case quote != 0 && c == '\\':
 			i++
 		case c == quote:
-			quote = 0
+			quote, inString = 0, false
+		case quote == '`' && c == '"':
+			inString = !inString
 		case quote == 0 && (c == '\'' || c == '"' || c == '`'):
 			quote = c
 		}
 	}
-	unsafe := func(r rune) bool { return r == rune(quote) || r == '\\' || r == '{' || r == '}' }
+	unsafe := func(r rune) bool {
+		return r == rune(quote) || r == '\\' || r == '{' || r == '}' || inString && r == '"'
+	}
 	if quote == 0 {
 		unsafe = func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	}
-	if strings.ContainsFunc(value, unsafe) {
+	// Elsewhere between backticks it must be one whole JSON value.
+	if strings.ContainsFunc(value, unsafe) || quote == '`' && !inString && !json.Valid([]byte(value)) {
 		return errors.New("a value would change the expression that it is put into; data is never evaluated")
 	}
 	return nil

@@ -17,11 +17,12 @@ func refused(c *harness.Case, err error, want string) {
 	}
 }
 
-// tenant returns a user who may write policies, edit ConfigMaps and delete Pods in the test's namespace.
+// tenant returns a user who may write policies, edit ConfigMaps and Services, and delete Pods in the test's namespace.
 func tenant(c *harness.Case) *harness.User {
 	c.Apply(object("rbac.authorization.k8s.io/v1", "Role", "tenant", "", `rules: [
 		{apiGroups: [kyverno.io, policies.kyverno.io], resources: ['*'], verbs: ['*']},
 		{apiGroups: [''], resources: [configmaps], verbs: [get, list, create, patch]},
+		{apiGroups: [''], resources: [services], verbs: [patch]},
 		{apiGroups: [''], resources: [pods], verbs: [list, delete]}]`) +
 		object("rbac.authorization.k8s.io/v1", "RoleBinding", "tenant", "", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}, subjects: [{kind: User, name: $NS}]"))
 	user := harness.NewUser(c.Env.As(c.Namespace))
@@ -75,11 +76,17 @@ func TestMarksGiveNobodyARight(t *testing.T) {
 		"drop-own-later": {"labels: {cleanup.kyverno.io/ttl: 1d, winnow.dev/ttl: 9d}", `"labels":{"winnow.dev/ttl":null}`, false},
 		"drop-later":     {"labels: {cleanup.kyverno.io/ttl: 9d, winnow.dev/ttl: 1d}", `"labels":{"cleanup.kyverno.io/ttl":null}`, false},
 		"expose-to-rule": {"annotations: {janitor/ttl: forever}", `"annotations":{"janitor/ttl":null}`, false},
+		"expose-label":   {"labels: {cleanup.kyverno.io/ttl: 9d}", `"labels":{"cleanup.kyverno.io/ttl":null}`, false},
+		"expose-own":     {"labels: {winnow.dev/ttl: 365d}", `"labels":{"winnow.dev/ttl":null}`, false},
+		"expose-twin":    {"annotations: {" + twin + "ttl: 9d}", `"annotations":{"` + twin + `ttl":null}`, false},
+		"expose-bad":     {"annotations: {janitor/expires: soon}", `"annotations":{"janitor/expires":null}`, false},
+		"override-rule":  {"labels: {winnow.dev/ttl: 9d}", `"annotations":{"janitor/ttl":"1h"}`, false},
+		"undeploy":       {"annotations: {winnow.dev/expires-at: '2099-01-02', example.com/deployed: '2099-01-01T00:00:00Z'}", `"annotations":{"example.com/deployed":null}`, false},
 		"repair":         {"labels: {cleanup.kyverno.io/ttl: 1M}", `"labels":{"cleanup.kyverno.io/ttl":"9d"}`, false},
 		"propagation":    {"labels: {cleanup.kyverno.io/ttl: 9d}", `"annotations":{"cleanup.kyverno.io/propagation-policy":"Foreground"}`, false},
 		"extend":         {"annotations: {janitor/ttl: 8d}", `"annotations":{"janitor/ttl":"9d"}`, true},
 		"redeploy":       {"annotations: {janitor/ttl: 8d}", `"annotations":{"example.com/deployed":"2099-01-01T00:00:00Z"}`, true},
-		"drop-last":      {"labels: {cleanup.kyverno.io/ttl: 9d}", `"labels":{"cleanup.kyverno.io/ttl":null}`, true},
+		"extend-own":     {"labels: {winnow.dev/ttl: 8d}", `"labels":{"winnow.dev/ttl":"9d"}`, true},
 		"bad-value":      {"", `"labels":{"cleanup.kyverno.io/ttl":"1y"}`, true},
 		"keep":           {"labels: {cleanup.kyverno.io/ttl: 9d}", `"labels":{"winnow.dev/keep":"true"}`, true},
 	} {
@@ -89,6 +96,11 @@ func TestMarksGiveNobodyARight(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
+
+	// No rule applies to Services, so anyone may remove their last mark.
+	c.Apply(object("v1", "Service", "s", "labels: {cleanup.kyverno.io/ttl: 9d}", "spec: {type: ExternalName, externalName: localhost}"))
+	_, err := user.Typed.CoreV1().Services(c.Namespace).Patch(c.Context(), "s", types.MergePatchType, []byte(`{"metadata":{"labels":null}}`), metav1.PatchOptions{})
+	c.Must(err)
 }
 
 func TestBadMarkOnlyWarns(t *testing.T) {
