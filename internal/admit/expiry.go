@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -83,7 +84,7 @@ func (c *Checks) Expiry(ctx context.Context, request *admissionv1.AdmissionReque
 			return nil, err
 		}
 	}
-	if c.options.Guard.CoversNamespace(r.object.Home()) || copied(r.object) && (old == nil || copied(old)) || old != nil && old.DeletionTimestamp != nil {
+	if c.options.Guard.CoversNamespace(r.object.Home()) || copied(r.object) && old == nil || old != nil && old.DeletionTimestamp != nil {
 		return r.allow(), nil
 	}
 	if r.object.CreationTimestamp.IsZero() {
@@ -94,6 +95,12 @@ func (c *Checks) Expiry(ctx context.Context, request *admissionv1.AdmissionReque
 	after := readMarks(r.object)
 	if old != nil {
 		before = readMarks(old)
+	}
+	if after.copied {
+		r.disarms(&before, &after)
+		if before.copied {
+			return r.answer(ctx)
+		}
 	}
 	r.protectMark(&before, &after, old != nil)
 	if old == nil || !after.spares(&before) {
@@ -111,6 +118,24 @@ func (r *review) deleteRight() kube.Access {
 	a := r.object.Resource.Access("delete", r.object.Namespace)
 	a.Name = r.object.Name
 	return a
+}
+
+// disarms checks an update that leaves an object's marks counting as copied. The
+// controller honours keep and protect even there. The chart's winnow.cel.disarms
+// has the same test.
+func (r *review) disarms(before, after *marks) {
+	switch {
+	case !before.copied:
+		if before.keep != "" || before.protected {
+			r.require(metadataPath, "so may not make its marks count as copied from a parent", r.deleteRight())
+		}
+	case r.object.Resource.Group != appsv1.GroupName:
+		// The labels of a Service's Endpoints and EndpointSlices follow the Service's.
+	case before.keep != "" && after.keep == "":
+		r.require(metadataPath, "so may not remove "+before.keep, r.deleteRight())
+	case before.protected && (!after.protected || before.protect != after.protect):
+		r.require(protectPath, "so may not say who else can", r.deleteRight())
+	}
 }
 
 func (r *review) protectMark(before, after *marks, update bool) {

@@ -59,6 +59,21 @@ Aggregated API servers compile them too, so they use no recent feature of the la
 (request.kind.group == '' ? request.kind.kind == 'Endpoints' : request.kind.group == 'apps' && (request.kind.kind == 'ReplicaSet' && has({{ . }}.metadata.annotations) && 'deployment.kubernetes.io/revision' in {{ . }}.metadata.annotations || request.kind.kind == 'ControllerRevision' && has({{ . }}.metadata.labels) && ['controller-revision-hash', 'controller.kubernetes.io/hash'].exists(k, k in {{ . }}.metadata.labels)) || has({{ . }}.metadata.ownerReferences) && {{ . }}.metadata.ownerReferences.exists(o, request.kind.kind + '.' + request.kind.group + ' of ' + o.kind in ['ReplicaSet.apps of Deployment', 'ControllerRevision.apps of StatefulSet', 'ControllerRevision.apps of DaemonSet', 'EndpointSlice.discovery.k8s.io of Service', 'EndpointSlice.discovery.k8s.io of Endpoints']))
 {{- end }}
 
+{{/*
+Takes nothing: an update makes the marks of a kept or protected object count as copied, or takes
+keep or protect from a ReplicaSet or ControllerRevision where they do. As disarms in internal/admit.
+*/}}
+{{- define "winnow.cel.disarms" -}}
+{{- $protected := "has(oldObject.metadata.labels) && 'winnow.dev/protect' in oldObject.metadata.labels" -}}
+{{- $kept := include "winnow.cel.kept" "oldObject" -}}
+(request.kind.group in ['apps', 'discovery.k8s.io'] && {{ include "winnow.cel.copied" "object" }} && ({{ include "winnow.cel.copied" "oldObject" }} ? request.kind.group == 'apps' && ({{ $kept }} && !{{ include "winnow.cel.kept" "object" }} || {{ $protected }} && {{ include "winnow.cel.changed" (list "labels" "['winnow.dev/protect']") }}) : {{ $kept }} || {{ $protected }}))
+{{- end }}
+
+{{/* Takes nothing: the author of a request about a namespaced object may delete it. */}}
+{{- define "winnow.cel.mayDelete" -}}
+authorizer.group(request.resource.group).resource(request.resource.resource).namespace(request.namespace).name(request.name).check('delete').allowed()
+{{- end }}
+
 {{/* Takes nothing: an update adds a keep mark. */}}
 {{- define "winnow.cel.addsKeep" -}}
 ({{ include "winnow.cel.kept" "object" }} && !{{ include "winnow.cel.kept" "oldObject" }}

@@ -52,28 +52,33 @@ webhooks:
       - name: changes-a-mark
         expression: |-
           object != null && oldObject != null && has(object.metadata) && has(oldObject.metadata) &&
-          (
-            {{ include "winnow.cel.changed" (list "labels" "['winnow.dev/protect']") }} ||
-            (
-              {{ include "winnow.cel.changed" (list "labels" $expiryMarks) }} ||
-              {{ include "winnow.cel.changed" (list "annotations" $expiryMarks) }} ||
-              // A copied deadline starts to count when its object loses its parent.
-              {{ include "winnow.cel.copied" "oldObject" }} &&
-              {{ include "winnow.cel.marked" (list "object" $deadlines) }}
-            ) &&
-            // Adding keep always works.
-            !{{ include "winnow.cel.addsKeep" . }} &&
-            // So does removing the last deadline, unless keep goes with it.
-            !(
-              {{ include "winnow.cel.marked" (list "oldObject" $deadlines) }} &&
-              !{{ include "winnow.cel.marked" (list "object" $deadlines) }} &&
-              (!{{ include "winnow.cel.kept" "oldObject" }} ||
-              {{ include "winnow.cel.kept" "object" }})
-            )
-          ) &&
           !has(oldObject.metadata.deletionTimestamp) &&
-          !({{ include "winnow.cel.copied" "object" }} &&
-          {{ include "winnow.cel.copied" "oldObject" }})
+          (
+            (
+              {{ include "winnow.cel.changed" (list "labels" "['winnow.dev/protect']") }} ||
+              (
+                {{ include "winnow.cel.changed" (list "labels" $expiryMarks) }} ||
+                {{ include "winnow.cel.changed" (list "annotations" $expiryMarks) }} ||
+                // A copied deadline starts to count when its object loses its parent.
+                {{ include "winnow.cel.copied" "oldObject" }} &&
+                {{ include "winnow.cel.marked" (list "object" $deadlines) }}
+              ) &&
+              // Adding keep always works.
+              !{{ include "winnow.cel.addsKeep" . }} &&
+              // So does removing the last deadline, unless keep goes with it.
+              !(
+                {{ include "winnow.cel.marked" (list "oldObject" $deadlines) }} &&
+                !{{ include "winnow.cel.marked" (list "object" $deadlines) }} &&
+                (!{{ include "winnow.cel.kept" "oldObject" }} ||
+                {{ include "winnow.cel.kept" "object" }})
+              )
+            ) &&
+            !({{ include "winnow.cel.copied" "object" }} &&
+            {{ include "winnow.cel.copied" "oldObject" }}) ||
+            // Kubernetes' own controllers may delete what they adopt and relabel, so they never wait.
+            {{ include "winnow.cel.disarms" . }} &&
+            !{{ include "winnow.cel.mayDelete" . }}
+          )
 
   # The same check twice: a namespace's teardown must finish even while the webhook is down.
   {{- range list "protected" "teardown" }}
