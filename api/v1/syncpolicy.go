@@ -70,7 +70,7 @@ type SyncPolicySpec struct {
 	// +nullable
 	DryRun bool `json:"dryRun,omitempty"`
 
-	// Suspend stops the policy. Its keys stay, unless they have a lease.
+	// Suspend stops the policy. Its keys stay, and their lease is still renewed.
 	// +optional
 	// +nullable
 	Suspend bool `json:"suspend,omitempty"`

@@ -84,10 +84,19 @@ func (w *writer) publish() {
 			r.Notes = append(r.Notes, "stale keys are waiting for the next window of limits.rate")
 		}
 	}
-	r.Problem = cmp.Or(w.trouble, w.held, health.problem, halted, failed)
+	own := cmp.Or(halted, failed)
+	if own != nil && w.withholdsMarker() {
+		own.Message = "The synced marker is held back until every object's key is stored. " + own.Message
+	}
+	r.Problem = cmp.Or(w.trouble, w.held, health.problem, own)
 	if !reflect.DeepEqual(r, w.report.Swap(r)) {
 		w.job.Changed()
 	}
+}
+
+// withholdsMarker reports whether a failed object keeps readers waiting.
+func (w *writer) withholdsMarker() bool {
+	return !w.claim.DryRun && w.session != nil && !w.session.Marked() && (len(w.missing) > 0 || !w.from.allKeyed())
 }
 
 // rehearse adds what a real run would do, and returns a problem if it would halt.

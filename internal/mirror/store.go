@@ -32,6 +32,9 @@ type Store interface {
 	// does not block, for each key that anyone writes or deletes. It fails with a
 	// *ConflictError if the part is not the claimant's to take.
 	Open(ctx context.Context, claim Claim, changed func(key string)) (Session, error)
+	// Hold keeps what the claimant has stored from lapsing, and writes nothing. It
+	// returns nil once there is nothing of the claimant's that could lapse.
+	Hold(ctx context.Context, claim Claim) error
 }
 
 // Claim says who opens a store.
@@ -59,15 +62,29 @@ type Session interface {
 	// Apply makes the changes if the claim still stands, and returns once the
 	// view shows them.
 	Apply(ctx context.Context, changes []Change) error
-	// Announce tells readers that the keys are being kept current and, with
-	// caughtUp, that all have been stored. It is called often, and writes seldom.
-	Announce(ctx context.Context, caughtUp bool) error
+	// Announce tells readers that the keys are being kept current and, once they
+	// are Complete, that all have been stored. It is called often, and writes seldom.
+	Announce(ctx context.Context, progress Progress) error
+	// Marked reports whether readers have been told that for this claim's spec.
+	Marked() bool
 	// Done closes when the view is no longer live, and Err then says why.
 	Done() <-chan struct{}
 	Err() error
 	// Close ends the session. The claim and the keys stay.
 	Close()
 }
+
+// Progress is how much of the source a store holds.
+type Progress int
+
+const (
+	// Behind means that there are changes still to send.
+	Behind Progress = iota
+	// Partial means that all has been sent, but some object failed and has no stored key.
+	Partial
+	// Complete means that every object's key is stored.
+	Complete
+)
 
 // Change writes a key or, with a nil Value, deletes it.
 type Change struct {

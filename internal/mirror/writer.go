@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -43,6 +44,8 @@ type writer struct {
 	// pending keys must be written, and stale ones deleted.
 	pending, stale map[string]change
 	recent         []deletion
+	// missing keys are wanted and not stored, and have no value to write.
+	missing sets.Set[string]
 
 	trouble   *sweep.Problem // with the store; it stands until the store has caught up again
 	held      *sweep.Problem // why the last step could not write
@@ -55,7 +58,7 @@ func newWriter(r *Runner) *writer {
 	w := &writer{
 		Runner: r, plan: plan, store: r.engine.Store(plan), log: r.engine.Log.WithValues("rule", plan.Source.String()), state: r.job.State,
 		claim:   Claim{Policy: plan.Source.Name, UID: plan.Source.UID, Generation: plan.Source.Generation, DryRun: plan.DryRun || r.engine.DryRun},
-		pending: map[string]change{}, stale: map[string]change{},
+		pending: map[string]change{}, stale: map[string]change{}, missing: sets.New[string](),
 	}
 	w.budget = reap.NewBudget(plan.Rate, w.state.Window, w.reserve)
 	return w
@@ -159,6 +162,7 @@ func (w *writer) compare() {
 			keys = append(keys, w.session.Keys()...)
 		}
 		keys = slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(w.pending)), maps.Keys(w.stale))
+		keys = slices.AppendSeq(keys, maps.Keys(w.missing))
 		for _, key := range keys {
 			w.sort(key, change{since: time.Now()})
 		}
@@ -177,7 +181,10 @@ func (w *writer) sort(key string, c change) {
 	pending, stale := w.pending[key], w.stale[key]
 	delete(w.pending, key)
 	delete(w.stale, key)
+	w.missing.Delete(key)
 	switch {
+	case wanted && value == nil && !stored:
+		w.missing.Insert(key)
 	case value != nil && !same:
 		w.pending[key] = change{since: pending.merge(c).since}
 	case !wanted && stored:
@@ -189,7 +196,7 @@ func (w *writer) sort(key string, c change) {
 func (w *writer) step(ctx context.Context) (busy bool, err error) {
 	// Health is read first: every change that it vouches for is then compared.
 	from := w.source.Load()
-	health := from.health()
+	health, allKeyed := from.health(), from.allKeyed()
 	w.compare()
 	if w.from != from {
 		return true, nil
@@ -202,7 +209,7 @@ func (w *writer) step(ctx context.Context) (busy bool, err error) {
 			w.held, w.probed = sweep.ProblemOf(err), true
 			return false, nil
 		}
-		if busy, err = w.send(ctx, health); err != nil {
+		if busy, err = w.send(ctx, health, allKeyed); err != nil {
 			return false, err
 		}
 	}
@@ -215,7 +222,7 @@ func (w *writer) step(ctx context.Context) (busy bool, err error) {
 	return busy, nil
 }
 
-func (w *writer) send(ctx context.Context, health health) (sent bool, err error) {
+func (w *writer) send(ctx context.Context, health health, allKeyed bool) (sent bool, err error) {
 	var deletions []Change
 	if health.complete() {
 		deletions = w.deletions(ctx, maxBatch-min(len(w.pending), maxBatchWrites))
@@ -231,10 +238,16 @@ func (w *writer) send(ctx context.Context, health health) (sent bool, err error)
 		delete(w.pending, c.Key)
 	}
 	w.deleted(deletions)
-	if health.complete() {
-		err = w.session.Announce(ctx, len(w.pending) == 0 && len(deletions) == 0)
+	if !health.complete() {
+		return sent, nil
 	}
-	return sent, err
+	progress := Complete
+	if len(w.pending) > 0 || len(deletions) > 0 {
+		progress = Behind
+	} else if !allKeyed || len(w.missing) > 0 {
+		progress = Partial
+	}
+	return sent, w.session.Announce(ctx, progress)
 }
 
 func (w *writer) writes(limit int) (batch []Change) {

@@ -117,6 +117,10 @@ type syncGeneration struct {
 	policy *kube.Object
 	runner *mirror.Runner
 	idle   mirror.Report // stands in while there is no runner
+	// located is the latest plan that named a store, or nil.
+	located *mirror.Plan
+	// release stops renewing the lease of a policy that does not write. It may be nil.
+	release func()
 }
 
 func (g *syncGeneration) report() mirror.Report {
@@ -129,6 +133,9 @@ func (g *syncGeneration) report() mirror.Report {
 func (g *syncGeneration) stop() {
 	if g.runner != nil {
 		g.runner.Stop()
+	}
+	if g.release != nil {
+		g.release()
 	}
 }
 
@@ -171,7 +178,8 @@ func (p *syncing) apply(ctx context.Context, policy *kube.Object) {
 	// The runner may want its status written at once, which must be of this generation.
 	p.writing.Lock()
 	defer p.writing.Unlock()
-	switch plan, faults := syncPlan(policy); {
+	plan, faults := syncPlan(policy)
+	switch {
 	case len(faults) > 0:
 		next.idle.Problem = &sweep.Problem{Reason: v1.ReasonInvalid, Message: faults.ToAggregate().Error()}
 	case plan.Suspend:
@@ -181,6 +189,14 @@ func (p *syncing) apply(ctx context.Context, policy *kube.Object) {
 			Plan: plan, State: last.State, Keys: last.Keys, RunToken: token, Metrics: p.series, Changed: p.changed, Reserve: p.writeStatus,
 			Valid: func() error { return p.valid(policy.Generation) },
 		})
+	}
+	if next.located = before.located; mirror.NamesStore(plan, faults) {
+		next.located = plan
+	}
+	// Stored keys may have a lease that the spec no longer asks for.
+	writes := next.runner != nil && !plan.DryRun && !p.controller.options.DryRun
+	if !writes && next.located != nil && (next.located.Etcd.LeaseTTL > 0 || last.Keys > 0) {
+		next.release = p.controller.options.Hold(ctx, next.located, p.series)
 	}
 	p.current.Store(next)
 	p.changed()

@@ -20,7 +20,22 @@ var errRaced = errors.New("the prefix changed while it was being claimed")
 
 // ownerDeleted ends a session that saw its owner record go. Whatever was under
 // the prefix at that revision was still ours.
-type ownerDeleted struct{ revision int64 }
+type ownerDeleted struct {
+	revision int64
+	at       time.Time
+}
+
+// vouchLifetime allows for a few failed reconnects. It is short because another
+// etcd may come up at the same address, with others' keys at the same revisions.
+const vouchLifetime = 30 * time.Second
+
+// vouched returns the revision up to which keys are taken for ours, or 0.
+func (d ownerDeleted) vouched(now time.Time) int64 {
+	if now.Sub(d.at) > vouchLifetime {
+		return 0
+	}
+	return d.revision
+}
 
 func (ownerDeleted) Error() string {
 	return "the owner key was deleted from etcd, or its lease was lost"
@@ -68,6 +83,9 @@ func (s *session) examine(ctx context.Context, vouched int64) (earlier *owner, s
 	if err != nil {
 		return nil, nil, err
 	}
+	if found.Header.Revision < vouched {
+		return s.examine(ctx, 0) // etcd has been wiped since
+	}
 	if found.Succeeded {
 		return nil, append(still, untouched), nil
 	}
@@ -76,7 +94,7 @@ func (s *session) examine(ctx context.Context, vouched int64) (earlier *owner, s
 		return nil, nil, s.occupied(ctx)
 	}
 	earlier = &owner{}
-	if json.Unmarshal(records[0].Value, earlier) != nil || earlier.Version != formatVersion || earlier.Cluster != s.claim.Cluster || earlier.Policy != s.claim.Policy {
+	if json.Unmarshal(records[0].Value, earlier) != nil || !earlier.is(s.claim) {
 		return nil, nil, s.overlap(s.prefix, records[0].Value)
 	}
 	return earlier, append(still, clientv3.Compare(clientv3.Value(s.prefix+ownerKey), "=", string(records[0].Value))), nil

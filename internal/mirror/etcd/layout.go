@@ -38,6 +38,11 @@ type owner struct {
 	Lease int64 `json:"lease,omitempty,string"`
 }
 
+// is reports whether the record is the claimant's.
+func (o *owner) is(claim mirror.Claim) bool {
+	return o.Version == formatVersion && o.Cluster == claim.Cluster && o.Policy == claim.Policy
+}
+
 type marker struct {
 	Version    int       `json:"version"`
 	UID        types.UID `json:"uid"`

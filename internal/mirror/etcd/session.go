@@ -57,7 +57,8 @@ func newSession(ctx context.Context, client *clientv3.Client, config mirror.Etcd
 	return s
 }
 
-func (s *session) start(vouched int64) error {
+// acquire claims the prefix.
+func (s *session) acquire(vouched int64) error {
 	err := s.take(vouched)
 	if errors.Is(err, errRaced) {
 		err = s.take(vouched) // to learn who won
@@ -65,6 +66,11 @@ func (s *session) start(vouched int64) error {
 	if err != nil {
 		return fmt.Errorf("claiming %s in etcd: %w", s.prefix, err)
 	}
+	return nil
+}
+
+// start reads and follows a prefix that has been acquired.
+func (s *session) start() error {
 	s.group.Go(func() {
 		// What comes back at the same address may have other data, at other revisions.
 		s.client.ActiveConnection().WaitForStateChange(s.ctx, connectivity.Ready)
@@ -116,13 +122,17 @@ func (s *session) put(key, value string) clientv3.Op {
 }
 
 // Announce implements mirror.Session.
-func (s *session) Announce(ctx context.Context, caughtUp bool) error {
+func (s *session) Announce(ctx context.Context, progress mirror.Progress) error {
 	var ops []clientv3.Op
-	if synced := encode(marker{Version: formatVersion, UID: s.claim.UID, Generation: s.claim.Generation}); !s.hasRecord(markerKey, synced) {
-		if !caughtUp {
-			return nil
-		}
-		ops = append(ops, s.put(markerKey, synced))
+	switch {
+	case s.Marked():
+	case progress == mirror.Behind:
+		return nil
+	case progress == mirror.Complete:
+		ops = append(ops, s.put(markerKey, s.marker()))
+	case s.hasAnyRecord(markerKey):
+		// An earlier spec's marker would vouch for keys that are not there.
+		ops = append(ops, clientv3.OpDelete(s.prefix+markerKey))
 	}
 	if len(ops) == 0 && time.Since(s.beatAt) < heartbeatPeriod && s.hasRecord(heartbeatKey, s.beat) {
 		return nil
@@ -134,6 +144,13 @@ func (s *session) Announce(ctx context.Context, caughtUp bool) error {
 		ops = append(ops, s.put(ownerKey, s.owner))
 	}
 	return s.commit(ctx, ops)
+}
+
+// Marked implements mirror.Session.
+func (s *session) Marked() bool { return s.hasRecord(markerKey, s.marker()) }
+
+func (s *session) marker() string {
+	return encode(marker{Version: formatVersion, UID: s.claim.UID, Generation: s.claim.Generation})
 }
 
 // commit is the only place where a session writes. Waiting for the watch to show

@@ -36,6 +36,8 @@ type Store struct {
 	cluster *kube.Client
 	// last is the session before, if the last Open succeeded.
 	last *session
+	// deleted is kept from that session until a claim has been decided.
+	deleted ownerDeleted
 }
 
 // New returns a store. The cluster is where its TLS Secret is read.
@@ -46,10 +48,9 @@ func New(config mirror.Etcd, cluster *kube.Client) *Store {
 // Open implements mirror.Store. Each session reads the Secret afresh and has a
 // connection of its own, so a renewed certificate is taken up when it is needed.
 func (s *Store) Open(ctx context.Context, claim mirror.Claim, changed func(key string)) (mirror.Session, error) {
-	var vouched int64
 	if s.last != nil {
 		if deleted := (ownerDeleted{}); errors.As(s.last.Err(), &deleted) {
-			vouched = deleted.revision
+			s.deleted = deleted
 		}
 		s.last = nil
 	}
@@ -58,7 +59,14 @@ func (s *Store) Open(ctx context.Context, claim mirror.Claim, changed func(key s
 		return nil, err
 	}
 	session := newSession(ctx, client, s.config, claim, changed)
-	if err := session.start(vouched); err != nil {
+	err = session.acquire(s.deleted.vouched(time.Now()))
+	if refused := (*mirror.ConflictError)(nil); err == nil || errors.As(err, &refused) {
+		s.deleted = ownerDeleted{}
+	}
+	if err == nil {
+		err = session.start()
+	}
+	if err != nil {
 		session.Close()
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -75,7 +76,7 @@ func (s *session) observe(kv *mvccpb.KeyValue, deleted bool) error {
 		case s.claim.DryRun && s.seen() == 0:
 			// The list finds the record that has just been examined.
 		case deleted:
-			return ownerDeleted{kv.ModRevision}
+			return ownerDeleted{kv.ModRevision, time.Now()}
 		case string(kv.Value) != s.owner:
 			return errClaimLost
 		}
@@ -137,6 +138,13 @@ func (s *session) hasRecord(key, value string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.records[key] == stored{sha256.Sum256([]byte(value)), s.lease}
+}
+
+func (s *session) hasAnyRecord(key string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, found := s.records[key]
+	return found
 }
 
 func (s *session) allOnLease() bool {

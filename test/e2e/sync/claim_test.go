@@ -3,11 +3,14 @@ package sync_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 )
 
@@ -153,15 +156,9 @@ func TestLeaseIsRenewedAndLapsesWithItsPolicy(t *testing.T) {
 	f := start(t)
 	f.configMaps("a", "1")
 	f.policy("$NS", byName, "leaseTTL: 9s")
-	lease := clientv3.LeaseID(f.awaitStored("a", nil).Lease)
-	lowest := int64(9)
-	f.Eventually(func() error {
-		left, err := f.store.Client.TimeToLive(t.Context(), lease)
-		if err == nil && left.TTL <= lowest {
-			lowest, err = left.TTL, errors.New("the lease has not been renewed")
-		}
-		return err
-	})
+	f.awaitRenewal(f.awaitStored("a", nil).Lease)
+	f.policy("$NS", byName+", suspend: true", "leaseTTL: 9s")
+	f.awaitReason("$NS", "Suspended")
 	f.awaitRemoved()
 	f.Eventually(func() error {
 		found, err := f.store.Client.Get(t.Context(), f.prefix, clientv3.WithPrefix())
@@ -170,4 +167,58 @@ func TestLeaseIsRenewedAndLapsesWithItsPolicy(t *testing.T) {
 		}
 		return err
 	})
+}
+
+// awaitRenewal waits until a lease has more time left than it had before.
+func (f *fixture) awaitRenewal(lease int64) {
+	f.Helper()
+	lowest := int64(math.MaxInt64)
+	f.Eventually(func() error {
+		left, err := f.store.Client.TimeToLive(f.Context(), clientv3.LeaseID(lease))
+		if err == nil && left.TTL < 0 {
+			f.Fatal("the lease has lapsed")
+		}
+		if err == nil && left.TTL <= lowest {
+			lowest, err = left.TTL, errors.New("the lease has not been renewed")
+		}
+		return err
+	})
+}
+
+func TestLeaseIsRenewedWhileNothingIsWritten(t *testing.T) {
+	const leased = "leaseTTL: 15s"
+	for name, c := range map[string]struct{ spec, etcd, reason string }{
+		"suspended":        {byName + ", suspend: true", leased, "Suspended"},
+		"dry run":          {byName + ", dryRun: true", leased, "DryRun"},
+		"dry run unleased": {byName + ", dryRun: true", "", "DryRun"},
+		"invalid":          {byName + ".", leased, "Invalid"},
+		"invalid store":    {byName, leased + ", tlsSecretRef: {namespace: a, name: b}", "Invalid"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			f.configMaps("a", "1")
+			f.policy("$NS", byName, leased)
+			f.awaitStatus("$NS", func(s status) bool { return s.Ready.Reason == "Active" && s.Keys == 1 })
+			if c.reason == "Invalid" {
+				// As for a policy that was stored before the webhook was.
+				_, err := env.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(t.Context(), "winnow", types.StrategicMergePatchType,
+					[]byte(f.Expand(`{"webhooks":[{"name":"policy.winnow.dev","matchConditions":[{"name":"$NS","expression":"object.metadata.name != '$NS'"}]}]}`)), metav1.PatchOptions{})
+				f.Must(err)
+			}
+			f.Eventually(func() error { return f.TryApply(f.manifest("$NS", c.spec, c.etcd)) })
+			f.awaitReason("$NS", c.reason)
+			read := func() []*mvccpb.KeyValue {
+				found, err := f.store.Client.Get(t.Context(), f.prefix, clientv3.WithPrefix())
+				f.Must(err)
+				return found.Kvs
+			}
+			before, lease := fmt.Sprint(read()), f.awaitStored("a", nil).Lease
+			f.configMaps("a", "2")
+			f.awaitRenewal(lease)
+			f.awaitRenewal(lease)
+			if after := fmt.Sprint(read()); after != before {
+				t.Errorf("the prefix went from %s to %s", before, after)
+			}
+		})
+	}
 }

@@ -126,3 +126,41 @@ func TestSecretDataIsNeverShown(t *testing.T) {
 	f.awaitStatus("$NS", func(s status) bool { return s.TotalDeleted == 1 })
 	check()
 }
+
+func TestMarkerWaitsForEveryKey(t *testing.T) {
+	for name, data := range map[string]string{"no key": "v: x", "no value": "k: b", "too large": "k: b, v: " + strings.Repeat("x", 600<<10)} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			f.data("a", "k: a, v: x")
+			f.data("b", data)
+			f.policy("$NS", byData, "")
+			heldBack := func() {
+				t.Helper()
+				f.awaitReason("$NS", "Failed", "synced marker is held back", "ConfigMap $NS/b")
+				f.awaitStored(heartbeatKey, nil)
+				f.Eventually(func() error {
+					if marker := f.stored(markerKey); marker != nil {
+						return fmt.Errorf("there is a marker: %v", marker)
+					}
+					return f.compare(keys{"a": `"x"`})
+				})
+			}
+			heldBack()
+			f.data("b", "k: b, v: x")
+			if marker := f.awaitStored(markerKey, nil); marker.CreateRevision < f.stored("b").CreateRevision {
+				t.Error("the marker came before the key")
+			}
+
+			// Once written, it stays until the spec changes.
+			f.awaitReason("$NS", "Active")
+			f.Delete("ConfigMap", "b")
+			f.awaitKeys(keys{"a": `"x"`})
+			f.data("b", data)
+			if s := f.awaitReason("$NS", "Failed"); strings.Contains(s.Ready.Message, "held back") || f.stored(markerKey) == nil {
+				t.Errorf("the marker was taken back: %s", s.Ready.Message)
+			}
+			f.policy("$NS", byData+", limits: {haltAbove: 100}", "")
+			heldBack()
+		})
+	}
+}

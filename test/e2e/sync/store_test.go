@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -67,4 +68,40 @@ func TestFormerLeaderCannotWrite(t *testing.T) {
 		}
 		former = next
 	}
+}
+
+func TestDeletedOwnerIsTakenBackAfterAFailedReconnect(t *testing.T) {
+	f := start(t)
+	store, claim := etcd.New(mirror.Etcd{Endpoints: []string{f.store.URL}, Prefix: f.prefix}, nil), mirror.Claim{Cluster: "c", Policy: "p"}
+	session, err := store.Open(t.Context(), claim, func(string) {})
+	f.Must(err)
+	f.Must(session.Apply(t.Context(), []mirror.Change{{Key: "a", Value: []byte("1")}}))
+	f.remove(ownerKey)
+	<-session.Done()
+	session.Close()
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := store.Open(ended, claim, func(string) {}); err == nil {
+		t.Fatal("the reconnect did not fail")
+	}
+	session, err = store.Open(t.Context(), claim, func(string) {})
+	f.Must(err)
+	defer session.Close()
+	if session.Len() != 1 || f.stored(ownerKey) == nil {
+		t.Errorf("the new session has the keys %q, and the owner is %v", session.Keys(), f.stored(ownerKey))
+	}
+}
+
+func TestAnothersLeaseIsNotHeld(t *testing.T) {
+	f := start(t)
+	store := etcd.New(mirror.Etcd{Endpoints: []string{f.store.URL}, Prefix: f.prefix, LeaseTTL: time.Hour}, nil)
+	session, err := store.Open(t.Context(), mirror.Claim{Cluster: "c", Policy: "p"}, func(string) {})
+	f.Must(err)
+	session.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	// While it holds a lease, it does not return.
+	f.Must(store.Hold(ctx, mirror.Claim{Cluster: "elsewhere", Policy: "p"}))
+	f.Must(store.Hold(ctx, mirror.Claim{Cluster: "c", Policy: "other"}))
 }

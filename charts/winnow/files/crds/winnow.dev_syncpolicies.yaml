@@ -155,8 +155,8 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               suspend:
-                description: Suspend stops the policy. Its keys stay, unless they
-                  have a lease.
+                description: Suspend stops the policy. Its keys stay, and their lease
+                  is still renewed.
                 nullable: true
                 type: boolean
               target:

@@ -1,0 +1,54 @@
+package mirror
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/pkg/metrics"
+)
+
+// NamesStore reports whether the results of FromPolicy say where the store is,
+// whatever else is wrong with the policy.
+func NamesStore(plan *Plan, faults field.ErrorList) bool {
+	at := specPath.Child("etcd")
+	return plan != nil && !slices.ContainsFunc(faults, func(f *field.Error) bool {
+		return strings.HasPrefix(f.Field, at.String()) && f.Field != at.Child("leaseTTL").String()
+	})
+}
+
+// Hold keeps the keys of a policy that is not writing from lapsing, until stop
+// is called or ctx ends. The plan need only name its store.
+func (e *Engine) Hold(ctx context.Context, plan *Plan, series *metrics.Sync) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	group.Go(func() {
+		store, claim := e.Store(plan), Claim{Policy: plan.Source.Name}
+		for failures := 0; ; failures++ {
+			var err error
+			began := time.Now()
+			if claim.Cluster == "" {
+				claim.Cluster, err = e.cluster(ctx)
+			}
+			if err == nil {
+				err = store.Hold(ctx, claim)
+			}
+			if err == nil || ctx.Err() != nil {
+				return
+			}
+			if series.Failed(); time.Since(began) > time.Minute {
+				failures = 0 // it had been working
+			}
+			if failures == 0 {
+				e.Log.Error(err, "Cannot renew the lease of the keys; this is retried", "rule", plan.Source.String())
+			}
+			kube.Sleep(ctx, kube.Backoff(failures, firstRetry, maxRetry))
+		}
+	})
+	return func() { cancel(); group.Wait() }
+}
