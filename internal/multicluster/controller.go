@@ -68,6 +68,10 @@ type Controller struct {
 
 	exporting, importing *queue
 	resyncs              chan struct{}
+
+	mu sync.Mutex
+	// fit says of each ServiceExport whether its last sync found that it can be exported.
+	fit map[string]bool
 }
 
 type namespaceState struct {
@@ -82,7 +86,7 @@ func New(o Options) (*Controller, error) {
 		return nil, fmt.Errorf("connecting to the hub: %w", err)
 	}
 	c := &Controller{
-		name: o.Name, client: o.Client, guard: o.Guard, resyncs: make(chan struct{}, 1),
+		name: o.Name, client: o.Client, guard: o.Guard, resyncs: make(chan struct{}, 1), fit: map[string]bool{},
 		events: kube.NewEvents(o.Client, eventBurst, eventPeriod, o.Log),
 	}
 	if c.mcs, err = mcsclient.NewForConfig(o.Config); err != nil {
@@ -100,6 +104,7 @@ func New(o Options) (*Controller, error) {
 	}}
 	c.heart = &heart{
 		wiring: c.wiring, hub: c.hub, timeout: o.Timeout, identity: c.identity, claim: kube.ErrNotSynced, err: kube.ErrNotSynced,
+		manifest: c.manifest, hurried: make(chan struct{}, 1),
 		caughtUp: func() bool { return c.writable() == nil && len(c.resyncs) == 0 && c.exporting.idle() },
 	}
 	c.buildStores()

@@ -42,7 +42,12 @@ func (c *Controller) syncExport(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	if export == nil || export.DeletionTimestamp != nil {
+	if export == nil {
+		c.noteGone(key)
+		return unlessWaiting(c.withdraw(ctx, key, "the ServiceExport is gone"))
+	}
+	if export.DeletionTimestamp != nil {
+		c.noteFit(key, false)
 		return unlessWaiting(c.withdraw(ctx, key, "the ServiceExport is gone"))
 	}
 	service, err := c.services.get(ctx, key)
@@ -51,6 +56,7 @@ func (c *Controller) syncExport(ctx context.Context, key string) error {
 	}
 	valid := c.validity(export, service)
 	if valid.Status != metav1.ConditionTrue {
+		c.noteFit(key, false)
 		return errors.Join(unlessWaiting(c.withdraw(ctx, key, valid.Message)), c.report(ctx, export, valid,
 			exportCondition(mcs.ServiceExportConditionReady, false, mcs.ServiceExportReasonFailed, valid.Message), c.conflict(key, nil)))
 	}
@@ -60,6 +66,7 @@ func (c *Controller) syncExport(ctx context.Context, key string) error {
 		return err
 	}
 	r, omitted, err := describe(export, service, sources)
+	c.noteFit(key, err == nil)
 	if err != nil {
 		return errors.Join(unlessWaiting(c.withdraw(ctx, key, err.Error())), c.report(ctx, export, valid,
 			exportCondition(mcs.ServiceExportConditionReady, false, mcs.ServiceExportReasonFailed, err.Error()), c.conflict(key, nil)))
@@ -205,6 +212,9 @@ func (c *Controller) report(ctx context.Context, export *mcs.ServiceExport, cond
 	}
 	if equality.Semantic.DeepEqual(next.Status, export.Status) {
 		return nil
+	}
+	if err := c.leading(); err != nil {
+		return err
 	}
 	saved, err := c.mcs.ServiceExports(export.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{FieldManager: kube.FieldManager})
 	_, err = c.exports.written(kube.Key(export.Namespace, export.Name), saved, err)

@@ -21,10 +21,15 @@ const (
 	// minBeatPatience keeps a short timeout from starving the heartbeat on a slow hub.
 	minBeatPatience = 5 * time.Second
 	catchUpPoll     = 20 * time.Millisecond
+	// minBeatGap lets one early beat report many changes to the manifest.
+	minBeatGap = 500 * time.Millisecond
 )
 
 // errNameInUse stops two clusters with one name from undoing each other's work.
 var errNameInUse = errors.New("another cluster is publishing under this --cluster-name")
+
+// errClaimLapsed says that another cluster may have taken our name while we could not look.
+var errClaimLapsed = errors.New("the hub has not lately confirmed that this cluster holds its name")
 
 // heart tells the other members that this one is alive, and notices when they are not.
 type heart struct {
@@ -36,6 +41,8 @@ type heart struct {
 	identity func() (string, error)
 	// caughtUp reports whether the hub has all our changes.
 	caughtUp func() bool
+	manifest func() string
+	hurried  chan struct{}
 
 	// contact is when a beat last succeeded.
 	contact time.Time
@@ -46,7 +53,9 @@ type heart struct {
 	mu sync.Mutex
 	// claim is nil once the hub namespace is known to be this cluster's.
 	claim error
-	err   error
+	// staked is when the read that settled claim was sent.
+	staked time.Time
+	err    error
 }
 
 func (h *heart) run(ctx context.Context) {
@@ -70,9 +79,23 @@ func (h *heart) run(ctx context.Context) {
 			wait = kube.Backoff(failures, firstRetry, period)
 			failures++
 		}
-		if !kube.Sleep(ctx, wait) {
+		if !kube.Sleep(ctx, min(wait, minBeatGap)) {
 			return
 		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.hurried:
+		case <-time.After(wait - minBeatGap):
+		}
+	}
+}
+
+// hurry brings the next beat forward. It does not block.
+func (h *heart) hurry() {
+	select {
+	case h.hurried <- struct{}{}:
+	default:
 	}
 }
 
@@ -81,26 +104,33 @@ func (h *heart) beat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	asked := time.Now()
 	current, err := h.read(ctx, h.hub.self)
 	if err != nil {
 		h.rival = ""
 		return err
 	}
-	if err := h.stake(current, identity); err != nil || h.dryRun {
+	if err := h.stake(current, identity, asked); err != nil || h.dryRun {
 		return err
 	}
 	if current == nil || time.Since(h.contact) > h.timeout {
 		// This beat gives our endpoints back to the others, so bring them up to date first.
+		// The wait can be cut short, because the manifest covers the records still missing.
 		deadline := time.Now().Add(h.timeout / 4)
 		for kube.Sleep(ctx, catchUpPoll) && !h.caughtUp() && time.Now().Before(deadline) {
 		}
 	}
 
+	if err := h.leading(); err != nil {
+		return err
+	}
 	ctx, cancel := h.bound(ctx)
 	defer cancel()
 	namespace := memberPrefix + h.hub.self
 	api := h.hub.client.Typed.CoreV1().ConfigMaps(namespace)
-	data := map[string]string{keyVersion: formatVersion, keyHolder: identity, keyRenewed: time.Now().UTC().Format(time.RFC3339Nano)}
+	data := map[string]string{
+		keyVersion: formatVersion, keyHolder: identity, keyRenewed: time.Now().UTC().Format(time.RFC3339Nano), keyExports: h.manifest(),
+	}
 	if current == nil {
 		_, err = api.Create(ctx, publication(namespace, heartbeatName, data), metav1.CreateOptions{FieldManager: kube.FieldManager})
 	} else {
@@ -112,7 +142,7 @@ func (h *heart) beat(ctx context.Context) error {
 
 // stake decides whether we may publish. Another cluster's heartbeat is taken
 // over once it has stopped, so that a rebuilt cluster can keep its name.
-func (h *heart) stake(current *corev1.ConfigMap, identity string) (err error) {
+func (h *heart) stake(current *corev1.ConfigMap, identity string, asked time.Time) (err error) {
 	switch {
 	case current == nil:
 	case !isPublished(current):
@@ -127,11 +157,19 @@ func (h *heart) stake(current *corev1.ConfigMap, identity string) (err error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if (err == nil) != (h.claim == nil) || errors.Is(h.claim, kube.ErrNotSynced) {
+	if (err == nil) != (h.standing() == nil) || errors.Is(h.claim, kube.ErrNotSynced) {
 		h.resync()
 	}
-	h.claim = err
+	h.claim, h.staked = err, asked
 	return err
+}
+
+// standing is claim, which lapses well before a rival may take over. The caller holds the lock.
+func (h *heart) standing() error {
+	if h.claim == nil && time.Since(h.staked) > h.timeout/2 {
+		return errClaimLapsed
+	}
+	return h.claim
 }
 
 // read returns a member's heartbeat, or nil if it has none.
@@ -187,7 +225,7 @@ func (h *heart) report(err error) {
 func (h *heart) state() (claim, beat error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.claim, h.err
+	return h.standing(), h.err
 }
 
 func (h *hub) restartClocks() {

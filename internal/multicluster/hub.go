@@ -53,6 +53,7 @@ func (e *rejectedError) Error() string {
 
 var (
 	errNoHeartbeat = errors.New("the member has no heartbeat")
+	errNoRecord    = errors.New("the member exports the Service, but its record is missing")
 	errRoster      = errors.New("the list of members (ConfigMap " + hubNamespace + "/" + rosterName + ") cannot be used")
 )
 
@@ -132,6 +133,8 @@ func (h *hub) view(key string) (view, bool) {
 			v.doubts[cluster] = errNoHeartbeat
 		case r.err != nil:
 			v.doubts[cluster] = r.err
+		case r.record == nil && m.manifest.Has(key):
+			v.doubts[cluster] = errNoRecord
 		}
 		switch m.state {
 		case silent:

@@ -240,6 +240,9 @@ func (in *importing) reportImport(ctx context.Context, clusters []mcs.ClusterSta
 	if in.dryRun || equality.Semantic.DeepEqual(next.Status, in.current.Status) {
 		return nil
 	}
+	if err := in.leading(); err != nil {
+		return err
+	}
 	saved, err := in.mcs.ServiceImports(in.namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{FieldManager: kube.FieldManager})
 	_, err = in.imports.written(kube.Key(in.namespace, in.service), saved, err)
 	return err

@@ -39,6 +39,8 @@ type member struct {
 
 	// beat is the resourceVersion of its heartbeat, or empty if it has none.
 	beat string
+	// manifest is the Services that its last heartbeat said it exports.
+	manifest sets.Set[string]
 	// heard is when silence began to count, by our clock.
 	heard time.Time
 	state liveness
@@ -60,8 +62,16 @@ func (m *member) Listing() {
 func (m *member) Put(o *kube.Object) {
 	key, isRecord := recordKey(o.Name)
 	var r reading
+	var manifest sets.Set[string]
 	if isRecord {
 		r = m.read(o)
+	} else if o.Name == heartbeatName {
+		data, err := configMapData(o)
+		if err != nil {
+			m.hub.log.Error(err, "Rejected a heartbeat", "cluster", m.name)
+			return
+		}
+		manifest = decodeManifest(data[keyExports])
 	}
 	m.hub.mu.Lock()
 	defer m.hub.mu.Unlock()
@@ -78,6 +88,10 @@ func (m *member) Put(o *kube.Object) {
 		m.records[namespace][name] = r
 		m.hub.changed(key)
 	case o.Name == heartbeatName && o.ResourceVersion != m.beat:
+		for key := range m.manifest.Difference(manifest) {
+			m.hub.changed(key)
+		}
+		m.manifest = manifest
 		m.hear(o.ResourceVersion)
 	}
 }

@@ -86,6 +86,9 @@ func (s *store[T]) save(ctx context.Context, body T) (saved T, err error) {
 		s.log.Info("Would write", "kind", s.query.Resource.Kind, "object", key)
 		return body, nil
 	}
+	if err := s.leading(); err != nil {
+		return saved, err
+	}
 	if body.GetResourceVersion() == "" {
 		saved, err = api.Create(ctx, body, metav1.CreateOptions{FieldManager: kube.FieldManager})
 	} else {

@@ -25,6 +25,7 @@ const (
 	keyMembers = "members"
 	keyHolder  = "holder"
 	keyRenewed = "renewed"
+	keyExports = "exports"
 )
 
 const (

@@ -185,6 +185,12 @@ func (s *store[T]) keysOf(of subject) []string {
 	return sets.List(s.subjects[of])
 }
 
+func (s *store[T]) keys() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.entries))
+}
+
 // replay reports every subject as changed.
 func (s *store[T]) replay() {
 	s.mu.Lock()

@@ -81,3 +81,14 @@ func TestRemovalIsOfOneVersionOfOurOwnWhileLeading(t *testing.T) {
 		t.Errorf("deletes = %+v", a.deletes)
 	}
 }
+
+func TestNothingIsSavedWithoutTheLease(t *testing.T) {
+	a, s := newOneService()
+	lost := errors.New("lost")
+	s.leading = func() error { return lost }
+	for _, a.live.ResourceVersion = range []string{"", "1"} {
+		if _, err := s.save(t.Context(), &corev1.Service{ObjectMeta: a.live}); !errors.Is(err, lost) {
+			t.Errorf("saving version %q gave %v", a.live.ResourceVersion, err)
+		}
+	}
+}

@@ -118,14 +118,15 @@ func checkLabel(key, value string) error {
 	return checkKey(key)
 }
 
-// checkKey refuses Winnow's own keys, through which an exporter could expire or
-// protect objects in a cluster where it has no rights.
+// checkKey refuses Winnow's own keys and those that --compat obeys, through which
+// an exporter could expire or protect objects in a cluster where it has no rights.
 func checkKey(key string) error {
 	prefix, _, prefixed := strings.Cut(key, "/")
 	switch {
 	case !isQualified(key):
 		return fmt.Errorf("key %.80q is not valid", key)
-	case key == annotationDerived, prefixed && strings.HasSuffix("."+prefix, "."+v1.GroupName):
+	case key == annotationDerived, prefixed && strings.HasSuffix("."+prefix, "."+v1.GroupName),
+		prefixed && slices.Contains([]string{"cleanup.kyverno.io", "janitor", "k8s-ttl-controller.twin.sh"}, prefix):
 		return fmt.Errorf("key %q is reserved", key)
 	}
 	return nil

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The tests here replace controllers or cut the link, so they run one at a time.
@@ -164,6 +166,53 @@ func TestMemberThatCannotBeReadKeepsItsEndpoints(t *testing.T) {
 			w.Present(serviceImport, "alone")
 		})
 	}
+}
+
+func TestEmptiedHubNamespaceIsNotAnUnexport(t *testing.T) {
+	e, w := begin(t)
+	w.Apply(exported("web", "192.0.2.2") + exported("blocked", "192.0.2.2"))
+	for _, s := range []side{e, w} {
+		for _, name := range []string{"web", "blocked"} {
+			s.awaitEndpoints(name, fromWest)
+			s.awaitImport(name, "Ready", "west")
+		}
+	}
+	inEast, inWest := fmt.Sprint(e.imported()), fmt.Sprint(w.imported())
+	e.Eventually(func() error {
+		beat, err := hub.Client.CoreV1().ConfigMaps("winnow-member-west").Get(t.Context(), "heartbeat", metav1.GetOptions{})
+		if err == nil && !strings.Contains(beat.Data["exports"], e.Expand("$NS/blocked $NS/web")) {
+			err = fmt.Errorf("the heartbeat lists %q", beat.Data["exports"])
+		}
+		return err
+	})
+
+	// The records go while the heartbeat stands, as they do when deleted in name order.
+	w.Controller.Kill()
+	const blocked = "winnow-member-west/export.$NS.blocked"
+	e.Delete("ConfigMap", blocked)
+	e.Delete("ConfigMap", "winnow-member-west/export.$NS.web")
+	e.Apply(exported("marker", "192.0.2.1"))
+	e.awaitImport("marker", "Ready", "east")
+	e.Delete(serviceExport, "marker")
+	e.AwaitGone(serviceImport, "marker")
+	e.equal("what is imported without records", e.imported(), inEast)
+
+	// The next heartbeat is a first one, and one record cannot be published again.
+	e.Delete("ConfigMap", "winnow-member-west/heartbeat")
+	e.Must(e.Admin.Apply(t.Context(), "winnow-member-west", e.Expand("{apiVersion: v1, kind: ConfigMap, metadata: {name: export.$NS.blocked}}")))
+	w.restartWith()
+	w.awaitExport("blocked", "Ready=False/Failed")
+	for _, address := range []string{"192.0.2.3", "192.0.2.4"} {
+		w.Apply(backend("web", address))
+		e.awaitEndpoints("web", "west "+address+" http:8080")
+		w.awaitEndpoints("web", "west "+address+" http:8080")
+	}
+	e.equal("what is imported with a record missing", e.imported(), inEast)
+	w.equal("what is imported with a record missing", w.imported(), inWest)
+
+	w.Delete(serviceExport, "blocked")
+	e.AwaitGone(serviceImport, "blocked")
+	e.Delete("ConfigMap", blocked)
 }
 
 func TestDryRunWritesNothing(t *testing.T) {
