@@ -62,6 +62,10 @@ func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRe
 }
 
 func (l *lease) write(send func() error) error {
+	// Reading a rival's Lease gives the elector the version that it needs to overwrite it.
+	if err := l.end(nil); err != nil {
+		return err
+	}
 	sent := time.Now()
 	if err := send(); err != nil {
 		return err
@@ -99,7 +103,7 @@ func (l *lease) joined() error {
 	return nil
 }
 
-// end closes the term for the given reason, and returns the first reason given.
+// end closes the term unless reason is nil, and returns the first reason given.
 func (l *lease) end(reason error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
