@@ -8,3 +8,6 @@ import (
 )
 
 func main() { os.Exit(app.Main("controller", &controller{})) }
+
+// GCPercent is low because the controller mostly waits, holding timers and policies.
+func (*controller) GCPercent() int { return 50 }

@@ -8,3 +8,6 @@ import (
 )
 
 func main() { os.Exit(app.Main("webhook", &webhook{})) }
+
+// GCPercent is high because the webhook holds next to nothing, and each collection delays requests.
+func (*webhook) GCPercent() int { return 200 }

@@ -32,6 +32,8 @@ type Server interface {
 	AddFlags(*pflag.FlagSet)
 	// Validate checks the flags. Its errors name the flag and what it takes.
 	Validate(*Options) error
+	// GCPercent is the server's default for GOGC.
+	GCPercent() int
 	// Run serves until ctx ends, and returns after its work has stopped.
 	Run(context.Context, *App) error
 }
@@ -86,7 +88,7 @@ func Main(name string, server Server) int {
 }
 
 func run(ctx context.Context, name string, server Server, a *App) (err error) {
-	setRuntimeLimits(a.Log)
+	setRuntimeLimits(server.GCPercent(), a.Log)
 	if a.Config, err = restConfig(name, &a.Options); err != nil {
 		return err
 	}

@@ -3,7 +3,9 @@ package app
 import (
 	"errors"
 	"math"
+	"os"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/go-logr/logr"
@@ -13,9 +15,12 @@ import (
 // memoryShare leaves room under the cgroup's limit for the binary's own pages.
 const memoryShare = 0.8
 
-// setRuntimeLimits fits the Go runtime to the container. GOMAXPROCS and
+// setRuntimeLimits fits the Go runtime to the container. GOGC, GOMAXPROCS and
 // GOMEMLIMIT in the environment win.
-func setRuntimeLimits(log logr.Logger) {
+func setRuntimeLimits(gcPercent int, log logr.Logger) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	// With one thread, a garbage collection would stall every request.
 	roundUp := maxprocs.RoundQuotaFunc(func(quota float64) int { return int(math.Ceil(quota)) })
 	if _, err := maxprocs.Set(maxprocs.Min(2), roundUp); err != nil {

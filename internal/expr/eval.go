@@ -95,11 +95,15 @@ func asString(v ref.Val) (string, bool) {
 }
 
 func run[T any](ctx context.Context, p *Program, vars *Vars, convert func(ref.Val) (T, bool)) (result T, err error) {
+	program, err := p.plan()
+	if err != nil {
+		return result, err
+	}
 	var value ref.Val
 	if in := (activation{vars, p}); p.reads.loops {
-		value, _, err = p.program.ContextEval(ctx, in)
+		value, _, err = program.ContextEval(ctx, in)
 	} else {
-		value, _, err = p.program.Eval(in)
+		value, _, err = program.Eval(in)
 	}
 	if err != nil {
 		if vars.Secret() {

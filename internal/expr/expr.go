@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"weak"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/checker"
@@ -110,11 +112,11 @@ func (e *Env) Compile(source string, want Result) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, err := env.Program(ast, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
-	if err != nil {
+	p := &Program{Source: source, env: env, ast: ast, reads: reads, want: want}
+	if _, err := p.plan(); err != nil {
 		return nil, fmt.Errorf("not valid CEL: %w", err)
 	}
-	return &Program{Source: source, program: program, reads: reads, want: want}, nil
+	return p, nil
 }
 
 type sizes struct{}
@@ -131,9 +133,26 @@ func (sizes) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNod
 type Program struct {
 	Source string
 
-	program cel.Program
+	env *cel.Env
+	ast *cel.Ast
+	// planned is rebuilt after a garbage collection. It holds a table of every
+	// function, some 15 KiB, and most policies are idle most of the time.
+	planned atomic.Pointer[weak.Pointer[cel.Program]]
 	reads   reads
 	want    Result
+}
+
+func (p *Program) plan() (cel.Program, error) {
+	if ref := p.planned.Load(); ref != nil {
+		if program := ref.Value(); program != nil {
+			return *program, nil
+		}
+	}
+	program, err := p.env.Program(p.ast, cel.InterruptCheckFrequency(celconfig.CheckFrequency))
+	if err == nil {
+		p.planned.Store(new(weak.Make(&program)))
+	}
+	return program, err
 }
 
 // Uses reports whether the expression reads the variable. A nil Program reads nothing.

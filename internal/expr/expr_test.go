@@ -2,6 +2,7 @@ package expr
 
 import (
 	"context"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -51,6 +52,16 @@ func TestEvaluationStopsAtTheCostLimitOrWhenCancelled(t *testing.T) {
 	cancel()
 	if _, err := p.Bool(ctx, largeObject(t)); err == nil || !strings.Contains(err.Error(), "interrupted") {
 		t.Errorf("got %v; want an interruption", err)
+	}
+}
+
+func TestAProgramOutlivesGarbageCollection(t *testing.T) {
+	p := mustCompile(t, "size(object.a) == 5000")
+	for range 3 {
+		runtime.GC()
+		if got, err := p.Bool(t.Context(), largeObject(t)); !got || err != nil {
+			t.Fatalf("got %v, %v", got, err)
+		}
 	}
 }
 

@@ -63,7 +63,11 @@ func (mixedLiterals) Validate(_ *cel.Env, _ cel.ValidatorConfig, checked *ast.AS
 // JSON runs a program that was compiled for JSON in a NewJSONEnv. Equal results
 // give equal bytes, of which there may be no more than limit.
 func (p *Program) JSON(ctx context.Context, vars *Vars, endpoints []any, limit int) ([]byte, error) {
-	value, _, err := p.program.ContextEval(ctx, withEndpoints{activation{vars, p}, endpoints})
+	program, err := p.plan()
+	if err != nil {
+		return nil, err
+	}
+	value, _, err := program.ContextEval(ctx, withEndpoints{activation{vars, p}, endpoints})
 	if err != nil {
 		if vars.Secret() {
 			return nil, errWithheld

@@ -114,12 +114,14 @@ func (p *running) apply(ctx context.Context, policy *kube.Object) {
 	case r.Suspend:
 		p.idle.Problem = &sweep.Problem{Reason: v1.ReasonSuspended, Message: "Set spec.suspend to false to resume."}
 	default:
+		// The job outlives this version of the object, and must not keep it in memory.
+		ref, generation := policy.Ref(), policy.Generation
 		p.runner = p.controller.engine.Start(ctx, sweep.Job{
 			Rule: r, State: state, RunToken: token, Metrics: p.series, Changed: p.changed,
 			Handled: func() { p.controller.statuses.Add(p.id) },
 			Reserve: func(ctx context.Context, _ reap.Window) error { return p.writeStatus(ctx) },
-			Valid:   func() error { return p.valid(policy.Generation) },
-			Confirm: func(ctx context.Context) error { return p.confirm(ctx, policy) },
+			Valid:   func() error { return p.valid(generation) },
+			Confirm: func(ctx context.Context) error { return p.confirm(ctx, ref, generation) },
 		})
 	}
 	p.changed()
@@ -132,9 +134,9 @@ func (p *running) valid(generation int64) error {
 }
 
 // confirm is valid without trusting the watch.
-func (p *running) confirm(ctx context.Context, policy *kube.Object) error {
+func (p *running) confirm(ctx context.Context, policy kube.Ref, generation int64) error {
 	live, err := p.controller.engine.Client.Get(ctx, kube.Query{Resource: policy.Resource, Namespace: policy.Namespace}, policy.Name)
-	return p.same(live, policy.Generation, err)
+	return p.same(live, generation, err)
 }
 
 func (p *running) same(policy *kube.Object, generation int64, err error) error {

@@ -49,10 +49,10 @@ func (p *running) writeStatus(ctx context.Context) error {
 		}
 	}
 	// The watch may not have delivered our last write yet.
-	if p.stored != nil && p.stored.Generation == policy.Generation {
-		if order, err := resourceversion.CompareResourceVersion(p.stored.ResourceVersion, policy.ResourceVersion); err == nil && order > 0 {
-			policy = p.stored
-		}
+	if p.stored != nil && p.stored.Generation == policy.Generation && newer(p.stored, policy) {
+		policy = p.stored
+	} else {
+		p.stored = nil
 	}
 	if status := p.id.format.Status(policy, report); status != nil {
 		stored, err := WriteStatus(ctx, engine.Client, policy, status)
@@ -66,6 +66,11 @@ func (p *running) writeStatus(ctx context.Context) error {
 	}
 	p.announce(ctx, policy, report)
 	return nil
+}
+
+func newer(a, b *kube.Object) bool {
+	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+	return err == nil && order > 0
 }
 
 // WriteStatus replaces a policy's status unless it is already the same, and

@@ -191,7 +191,10 @@ func (r *Runner) run(ctx context.Context) {
 		now := time.Now()
 		passAt := r.nextPass(now)
 		if !passAt.After(now) {
-			r.pass(ctx)
+			// A pass grows a deep stack, which a thousand idle runners should not keep.
+			var passing sync.WaitGroup
+			passing.Go(func() { r.pass(ctx) })
+			passing.Wait()
 			probeAt = time.Now()
 			continue
 		}
