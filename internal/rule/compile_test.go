@@ -34,7 +34,7 @@ func TestFaultsNameTheFieldAndTheFix(t *testing.T) {
 		{anyJob + "when: {for: 1h}", "spec.when", "holds no condition"},
 		{anyJob + "when: {olderThan: 1d, expressions: []}", "spec.when.expressions", "is empty"},
 		{anyJob + "when: {olderThan: 1d, unused: null}", "spec.when.unused", "is empty"},
-		{anyJob + "when: {olderThan: 1d, expresions: ['true']}", "spec.when.expresions", "did you mean expressions"},
+		{anyJob + "when: {olderThan: 1d, expresions: ['true']}", "spec.when.expresions", "did you mean expressions"}, //nolint:misspell // the fault under test
 		{anyJob + "when: {olderThan: 1M}", "spec.when.olderThan", "minutes or months"},
 		{anyJob + "when: {olderThan: 1d, since: Done}", "spec.when.since", "Finished"},
 		{anyJob + "when: {expressions: ['1 +']}", "spec.when.expressions[0]", "Syntax error"},
