@@ -58,6 +58,17 @@ func (b *Budget) nextOpening(now time.Time) time.Time {
 	return time.Time{}
 }
 
+// Take spends up to n removals that do not pass the gate, such as those of keys
+// in an outside store, and returns how many it got.
+func (b *Budget) Take(ctx context.Context, n int) (int, error) {
+	for taken := range n {
+		if _, retryAt, err := b.take(ctx); err != nil || !retryAt.IsZero() {
+			return taken, err
+		}
+	}
+	return n, nil
+}
+
 // take returns a permit, which is the start of its window, or when to ask again.
 func (b *Budget) take(ctx context.Context) (permit, retryAt time.Time, err error) {
 	if b == nil {
