@@ -47,6 +47,8 @@ release() {
     packages=./cmd/kubectl-winnow
     [[ $os != linux ]] || packages=./cmd/...
     build "$os" "$arch" "dist/$name" "$packages"
+    # kubectl asks a program of this name for the plugin's completions.
+    [[ $os == windows ]] || ln -s kubectl-winnow "dist/$name/kubectl_complete-winnow"
     archive "$name"
   done
   "${HELM:-helm}" package charts/winnow --version "$version" --app-version "$version" --destination dist >/dev/null
