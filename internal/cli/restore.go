@@ -192,9 +192,12 @@ func (s *session) recreate(ctx context.Context, e *trash.Entry, report *restoreR
 		report.UID = string(created.GetUID())
 	case res.Is(kube.SecretKind) && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
 		return errors.New("the API server refused the Secret; details are withheld because they could quote it")
-	case !apierrors.IsAlreadyExists(err):
+	default:
 		// A name that is taken can show as another fault, such as a port that is.
-		if o, _ := s.cluster.Get(ctx, kube.Query{Resource: res, Namespace: e.Namespace}, e.Name); o != nil {
+		switch o, _ := s.cluster.Get(ctx, kube.Query{Resource: res, Namespace: e.Namespace}, e.Name); {
+		case o != nil && o.DeletionTimestamp != nil:
+			return errors.New("it is still terminating, which cannot be undone; restore it once it is gone")
+		case o != nil:
 			return apierrors.NewAlreadyExists(res.GroupResource(), e.Name)
 		}
 	}

@@ -1,11 +1,14 @@
 package cli_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/winnow-dev/winnow/test/harness"
 )
 
 func TestSweepAsksFirst(t *testing.T) {
@@ -198,5 +201,47 @@ status:
 	}
 	if suspended, _, _ := unstructured.NestedBool(u.Get("Job", "x").Object, "spec", "suspend"); !suspended {
 		t.Error("the finished Job would run again")
+	}
+}
+
+// This test runs alone: a kind that goes midway makes the others' plans incomplete.
+func TestRestoreOfClaimsNamespacesAndCRDs(t *testing.T) {
+	u := user{env.Case(t)}
+	group := u.Namespace + ".example.com"
+	u.Apply(harness.CRD(group, "v1", "Widget", "widgets", "Namespaced") + `---
+{apiVersion: v1, kind: Namespace, metadata: {name: $NS-old, labels: {team: a}}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, annotations: {pv.kubernetes.io/bound-by-controller: "yes", pv.kubernetes.io/bind-completed: "yes"}}
+spec: {volumeName: released, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+`)
+	crd := "widgets." + group
+	u.run("sweep", "-y", "-f", u.file(policy(`target: {kinds: [PersistentVolumeClaim]}, when: {olderThan: "0"}, backup: 1h`))).says("1 deleted")
+	u.Eventually(func() error { return u.TryApply(`{apiVersion: $NS.example.com/v1, kind: Widget, metadata: {name: w}}`) })
+	for _, target := range []string{
+		"kinds: [Namespace], names: [$NS-old]", "kinds: [Widget." + group + "]", "kinds: [CustomResourceDefinition.apiextensions.k8s.io], names: [" + crd + "]",
+	} {
+		u.run("sweep", "-y", "-A", "-f", u.file(clusterWide(`target: {`+target+`}, when: {olderThan: "0"}, backup: 1h`))).says("1 deleted")
+	}
+	// No controller here lifts the claim's finalizer.
+	u.refused("restore", "--policy", "SweepPolicy/$NS/p", "--since", "1h").says("still terminating")
+	u.Patch("PersistentVolumeClaim", "data", `{"metadata":{"finalizers":null}}`)
+	u.Eventually(func() error {
+		if u.Get("Namespace", "$NS-old") != nil || u.Get("CustomResourceDefinition.apiextensions.k8s.io", crd) != nil {
+			return errors.New("the Namespace or the CRD is still terminating")
+		}
+		return nil
+	})
+
+	u.run("restore", "pvc/data").says("the volume's data was not saved")
+	if volume, _, _ := unstructured.NestedString(u.Get("PersistentVolumeClaim", "data").Object, "spec", "volumeName"); volume != "" {
+		t.Errorf("the claim waits for its old volume %s", volume)
+	}
+	// The CRD must be served again before its object can be created.
+	u.run("restore", "-A", "--policy", "ClusterSweepPolicy/$NS", "--since", "1h").says("what it held was not saved")
+	u.Present("Widget."+group, "w")
+	if labels := u.Get("Namespace", "$NS-old").GetLabels(); labels["team"] != "a" || labels["winnow.dev/keep"] != "true" {
+		t.Errorf("the Namespace came back with %v", labels)
 	}
 }
