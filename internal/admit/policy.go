@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/mirror"
 	"github.com/winnow-dev/winnow/internal/rule"
 )
 
@@ -47,7 +48,7 @@ func (r *review) policy(ctx context.Context, content map[string]any) error {
 		compiled, faults := rule.FromPolicy(content)
 		r.fault(faults...)
 		return r.rule(ctx, compiled)
-	case schema.GroupKind{Group: v1.GroupName, Kind: "SyncPolicy"}:
+	case schema.GroupKind{Group: v1.GroupName, Kind: mirror.PolicyKind}:
 		return r.syncPolicy(ctx, content)
 	}
 	// During an upgrade, a newer controller may run a kind that this replica does not know.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/winnow-dev/winnow/internal/cli/view"
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -84,13 +85,15 @@ func (s *session) completeObjects(cmd *cobra.Command, args []string, typed strin
 	})
 }
 
-func (s *session) completePolicies(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return s.complete(cmd, typed, func(ctx context.Context) (words []string) {
-		for _, res := range s.servedPolicyKinds(policyKinds()) {
-			words = append(words, s.names(ctx, res, "", typed)...)
-		}
-		return words
-	})
+func (s *session) completePolicies(kinds []schema.GroupKind) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return s.complete(cmd, typed, func(ctx context.Context) (words []string) {
+			for _, res := range s.servedPolicyKinds(kinds) {
+				words = append(words, s.names(ctx, res, "", typed)...)
+			}
+			return words
+		})
+	}
 }
 
 func (s *session) completeFlags(root *cobra.Command) {

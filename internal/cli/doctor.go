@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,18 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
-	"github.com/winnow-dev/winnow/internal/cli/forecast"
 	"github.com/winnow-dev/winnow/internal/cli/view"
 	"github.com/winnow-dev/winnow/internal/kube"
-	"github.com/winnow-dev/winnow/internal/sweep"
 )
 
-const (
-	// clockSlack is allowed between this machine's clock and the leader's.
-	clockSlack = 15 * time.Second
-
-	grantFix = `Grant it with the chart's rbac.extraResources, or with a ClusterRole labelled winnow.dev/aggregate-to-controller: "true".`
-)
+// clockSlack is allowed between this machine's clock and the leader's.
+const clockSlack = 15 * time.Second
 
 type health string
 
@@ -213,127 +206,4 @@ func liveHolder(lease *coordinationv1.Lease) string {
 		return ""
 	}
 	return *spec.HolderIdentity
-}
-
-// rights checks what the controller needs for itself, for each policy, and for each kind that has expiry marks.
-func (c *checkup) rights(ctx context.Context) {
-	if c.install.deployment == nil {
-		c.report(unchecked, "", "the controller's ServiceAccount is not known")
-		return
-	}
-	needs, err := c.needs(ctx)
-	missing := 0
-	for _, need := range needs {
-		var allowed bool
-		if allowed, err = c.controllerMay(ctx, need.access); err != nil {
-			break
-		}
-		if !allowed {
-			missing++
-			c.report(broken, need.fix, "the controller may not %s, which %s", need.access, need.why)
-		}
-	}
-	switch {
-	case err != nil:
-		c.unread(err)
-	case missing == 0:
-		c.report(healthy, "", "the controller has the %d rights that it, the policies and the marks need", len(needs))
-	}
-}
-
-type need struct {
-	access   kube.Access
-	why, fix string
-}
-
-func (c *checkup) needs(ctx context.Context) (needs []need, err error) {
-	add := func(access kube.Access, why, fix string) {
-		if !slices.ContainsFunc(needs, func(n need) bool { return n.access == access }) {
-			needs = append(needs, need{access, why, fix})
-		}
-	}
-	sharded := len(c.install.watched) > 0
-	for _, res := range c.ownKinds() {
-		if !sharded {
-			status := res.Access("patch", "")
-			status.Subresource = "status"
-			for _, access := range []kube.Access{res.Access("list", ""), res.Access("watch", ""), status} {
-				add(access, "it needs to follow policies", c.helmFix())
-			}
-		}
-	}
-	add(kube.Access{Verb: "create", Resource: "secrets", Namespace: c.install.namespace}, "it needs for backups", c.helmFix())
-
-	policies, err := c.rulesInForce(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	catalog := c.cluster.Catalog()
-	for _, p := range policies {
-		r := p.Rule
-		switch {
-		case r.Suspend || r.DryRun:
-		case p.IsMarks() && !sharded:
-			plan := c.forecaster(c.now, "").Plan(ctx, p)
-			for _, item := range plan.Items {
-				for _, verb := range []string{"delete", "list", "watch"} {
-					add(item.Resource.Access(verb, ""), "the expiry mark on "+item.String()+" needs", grantFix)
-				}
-			}
-			c.badMarks(plan)
-			err = errors.Join(plan.Errors...)
-		case !p.IsMarks():
-			for _, access := range sweep.ControllerRights(r, r.Resolve(catalog), catalog) {
-				add(access, r.Source.String()+" needs", grantFix)
-			}
-		}
-	}
-	if err != nil {
-		c.unread(err)
-	}
-	return needs, nil
-}
-
-func (c *checkup) badMarks(plan *forecast.Plan) {
-	for _, g := range plan.Groups {
-		if g.State == forecast.Unknown {
-			c.reports = append(c.reports, checkReport{
-				"Marks", doubtful, fmt.Sprintf("%s will not expire; %s: %s", view.Count(g.Count, "object"), g.Example.Ref, g.Example.Reason),
-				"Correct the mark, or set a new one with kubectl winnow expire.",
-			})
-		}
-	}
-}
-
-var readyFixes = map[string]string{
-	v1.ReasonInvalid:      "Correct the spec; kubectl winnow plan -f shows each fault with its line.",
-	v1.ReasonKindNotFound: "Install the kind's CRD, or correct its name in the policy.",
-	v1.ReasonForbidden:    grantFix,
-	v1.ReasonHalted:       "Look at kubectl winnow plan. Narrow the policy, or raise limits.haltAbove if it is right.",
-	v1.ReasonSuspended:    "Set spec.suspend to false.",
-}
-
-func (c *checkup) policies(ctx context.Context) {
-	total, before := 0, len(c.reports)
-	for _, res := range c.ownKinds() {
-		err := c.cluster.List(ctx, kube.Query{Resource: res, Detail: kube.Verbatim}, func(o *kube.Object) error {
-			total++
-			name := res.Kind + "/" + o.Key()
-			switch _, ready := policyStatus(o); {
-			case ready == nil:
-				c.report(doubtful, "If it is not brand new, no controller covers it. "+c.podsFix("controller"), "%s has no status for its current spec", name)
-			case ready.Reason == v1.ReasonSuspended:
-				c.report(doubtful, readyFixes[ready.Reason], "%s is suspended", name)
-			case ready.Status != metav1.ConditionTrue:
-				c.report(broken, cmp.Or(readyFixes[ready.Reason], "It is retried. "+c.podsFix("controller")), "%s is not Ready (%s): %s", name, ready.Reason, ready.Message)
-			}
-			return nil
-		})
-		if err != nil {
-			c.unread(err)
-		}
-	}
-	if len(c.reports) == before {
-		c.report(healthy, "", "%d of %[1]d are Ready", total)
-	}
 }

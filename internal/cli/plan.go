@@ -29,7 +29,7 @@ With neither a file nor a policy, it covers the expiry marks and every policy in
 		Example: `  kubectl winnow plan -f policy.yaml
   kubectl winnow plan finished-ci-jobs --at 7d
   kubectl get jobs -A -o yaml | kubectl winnow plan -f policies/ --objects - --exit-code`,
-		ValidArgsFunction: s.completePolicies,
+		ValidArgsFunction: s.completePolicies(policyKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			plans, err := s.plan(cmd.Context(), args, at.at, marks)
 			if err != nil {

@@ -11,11 +11,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/cli/view"
 	"github.com/winnow-dev/winnow/internal/kube"
+	"github.com/winnow-dev/winnow/internal/mirror"
+	"github.com/winnow-dev/winnow/internal/policy"
 	"github.com/winnow-dev/winnow/internal/rule"
 )
 
@@ -25,9 +27,10 @@ func (s *session) runCommand() *cobra.Command {
 		Use:   "run POLICY",
 		Short: "Have the controller make a pass now, and wait for the result",
 		Long: `Have the controller make a pass of an installed policy now, and wait for the
-result. This also has a halted policy judged afresh.`,
+result. This also has a halted policy judged afresh. For a SyncPolicy, the pass
+compares the cluster with the store.`,
 		Example: "  kubectl winnow run finished-ci-jobs",
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: s.completePolicies,
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: s.completePolicies(runnableKinds()),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return s.run(cmd.Context(), args[0], time.Duration(timeout))
 		},
@@ -36,13 +39,14 @@ result. This also has a halted policy judged afresh.`,
 	return cmd
 }
 
-// policyStatus returns a policy's status, and its Ready condition if that is about its current spec.
+var syncKind = schema.GroupKind{Group: v1.GroupName, Kind: mirror.PolicyKind}
+
+func runnableKinds() []schema.GroupKind { return append(nativeKinds(), syncKind) }
+
+// policyStatus returns a policy's status, and its Ready condition if that is about
+// its current spec. Of a SyncPolicy it gives the fields that all policies have.
 func policyStatus(o *kube.Object) (status v1.SweepPolicyStatus, ready *metav1.Condition) {
-	content, _ := o.Content()
-	if fields, ok := content["status"].(map[string]any); ok {
-		// The CRD's schema has checked the types.
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status)
-	}
+	status = policy.StatusOf[v1.SweepPolicyStatus](o)
 	if status.ObservedGeneration == o.Generation {
 		ready = meta.FindStatusCondition(status.Conditions, v1.ConditionReady)
 	}
@@ -53,16 +57,16 @@ func (s *session) run(ctx context.Context, arg string, timeout time.Duration) er
 	if _, err := s.prepare(ctx); err != nil {
 		return err
 	}
-	o, err := s.findPolicy(ctx, arg, nativeKinds())
+	o, err := s.findPolicy(ctx, arg, runnableKinds())
 	if err != nil {
 		return err
 	}
 	// A request left on a suspended policy would start a pass whenever it is resumed.
-	p, err := s.installed(o)
+	source, suspended, err := s.runnable(o)
 	if err != nil {
 		return err
-	} else if p.Rule.Suspend {
-		return fmt.Errorf("%s is suspended; set spec.suspend to false first", p.Rule.Source)
+	} else if suspended {
+		return fmt.Errorf("%s is suspended; set spec.suspend to false first", source)
 	}
 	token := rule.FormatTime(s.now) + "-" + strings.ToLower(rand.Text()[:6])
 	if _, _, err := s.edit(ctx, o.Ref(), func(_ context.Context, _ *kube.Object, meta *metav1.ObjectMeta) (string, error) {
@@ -79,56 +83,104 @@ func (s *session) run(ctx context.Context, arg string, timeout time.Duration) er
 		defer cancel()
 	}
 	if o, err = s.awaitPass(waiting, o); errors.Is(waiting.Err(), context.DeadlineExceeded) && err != nil {
-		return fmt.Errorf("the pass has not ended after %s. The request stands; if no controller takes it up, see kubectl winnow doctor", rule.FormatDuration(timeout))
+		advice := "if no controller takes it up, see kubectl winnow doctor"
+		if _, ready := policyStatus(o); ready != nil && ready.Status != metav1.ConditionTrue {
+			advice = fmt.Sprintf("the policy is not Ready (%s): %s", ready.Reason, ready.Message)
+		}
+		return fmt.Errorf("the pass has not ended after %s. The request stands; %s", rule.FormatDuration(timeout), advice)
 	} else if err != nil {
 		return err
 	}
-	return s.printRun(p.Rule.Source, o)
+	return s.printRun(source, o)
+}
+
+// runnable returns an error if the controller would refuse the policy.
+func (s *session) runnable(o *kube.Object) (source rule.Source, suspended bool, err error) {
+	if !o.Resource.Is(syncKind) {
+		p, err := s.installed(o)
+		if err != nil {
+			return source, false, err
+		}
+		return p.Rule.Source, p.Rule.Suspend, nil
+	}
+	content, err := o.Content()
+	if err != nil {
+		return source, false, err
+	}
+	plan, faults := mirror.FromPolicy(content)
+	if len(faults) > 0 {
+		return source, false, fmt.Errorf("%s is invalid, and writes nothing: %w", o.Ref(), faults.ToAggregate())
+	}
+	return plan.Source, plan.Suspend, nil
 }
 
 // awaitPass returns the policy once its latest request is handled. One that
 // someone else has made since ours is for a later pass, which serves as well.
-func (s *session) awaitPass(ctx context.Context, policy *kube.Object) (*kube.Object, error) {
+// With an error, it returns the policy as it was last read.
+func (s *session) awaitPass(ctx context.Context, last *kube.Object) (*kube.Object, error) {
 	for polls := 0; ; polls++ {
-		o, err := s.get(ctx, policy.Ref(), kube.Verbatim)
+		o, err := s.get(ctx, last.Ref(), kube.Verbatim)
 		if err != nil {
-			return nil, err
+			return last, err
 		}
 		status, ready := policyStatus(o)
 		token := o.Annotations[v1.AnnotationRun]
 		switch {
-		case o.UID != policy.UID || token == "":
-			return nil, errors.New("the policy was replaced before its pass ended")
+		case o.UID != last.UID || token == "":
+			return o, errors.New("the policy was replaced before its pass ended")
 		case status.LastHandledRun == token && ready != nil:
 			return o, nil
 		case ready != nil && ready.Reason == v1.ReasonSuspended:
-			return nil, errors.New("the policy was suspended before its pass ended")
+			return o, errors.New("the policy was suspended before its pass ended")
 		case !kube.Sleep(ctx, kube.Backoff(polls, 50*time.Millisecond, time.Second)):
-			return nil, ctx.Err()
+			return o, ctx.Err()
 		}
+		last = o
+	}
+}
+
+// syncReport is how a store stands after a comparison.
+type syncReport struct {
+	Keys    int64       `json:"keys"`
+	Pending int64       `json:"pending"`
+	Stale   int64       `json:"stale"`
+	Failed  int64       `json:"failed"`
+	Samples []v1.Sample `json:"samples,omitempty"`
+}
+
+func (s *session) printSamples(samples []v1.Sample) {
+	if len(samples) > 0 {
+		s.out.Table("", []string{"SAMPLE", "OUTCOME", "WHY"}, view.Map(samples, func(sample v1.Sample) []view.Cell {
+			return view.Cells(sample.Object, sample.Outcome, sample.Reason)
+		}))
+		s.out.Blank()
 	}
 }
 
 func (s *session) printRun(source rule.Source, o *kube.Object) error {
 	status, ready := policyStatus(o)
 	run := status.LastRun
+	var synced *syncReport
+	if o.Resource.Is(syncKind) {
+		status := policy.StatusOf[v1.SyncPolicyStatus](o)
+		synced = &syncReport{status.Keys, status.Pending, status.Stale, status.Failed, status.Samples}
+	}
 	switch {
 	case s.format.Structured():
 		if err := view.Object(s.out, s.format, struct {
 			view.Header
 			Rule  string            `json:"rule"`
 			Ready *metav1.Condition `json:"ready"`
-			Run   *v1.Run           `json:"run"`
-		}{view.NewHeader("Run"), source.String(), ready, run}); err != nil {
+			Run   *v1.Run           `json:"run,omitempty"`
+			Sync  *syncReport       `json:"sync,omitempty"`
+		}{view.NewHeader("Run"), source.String(), ready, run, synced}); err != nil {
 			return err
 		}
+	case synced != nil:
+		s.printSamples(synced.Samples)
+		s.out.Line(view.Bold, "%s: %s stored, %d to write, %d stale, %d failed.", source, view.Count(int(synced.Keys), "key"), synced.Pending, synced.Stale, synced.Failed)
 	case run != nil:
-		if len(run.Samples) > 0 {
-			s.out.Table("", []string{"SAMPLE", "OUTCOME", "WHY"}, view.Map(run.Samples, func(sample v1.Sample) []view.Cell {
-				return view.Cells(sample.Object, sample.Outcome, sample.Reason)
-			}))
-			s.out.Blank()
-		}
+		s.printSamples(run.Samples)
 		s.out.Line(view.Bold, "%s: %d scanned, %d due, %d removed, %d pending, %d spared, %d unknown, %d blocked, %d failed, in %s.",
 			source, run.Scanned, run.Due, run.Deleted, run.Pending, run.Spared, run.Unknown, run.Blocked, run.Failed, run.Duration.Duration)
 	}

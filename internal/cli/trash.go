@@ -33,7 +33,7 @@ func (s *session) addTrashFilter(cmd *cobra.Command, f *trashFilter) {
 	s.addAllNamespaces(cmd)
 	cmd.Flags().StringVar(&f.policy, "policy", "", "Only what this `policy` saved, as NAME or as trash shows it. It need not exist any more")
 	cmd.Flags().Var(&f.since, "since", "Only what was saved within this long")
-	_ = cmd.RegisterFlagCompletionFunc("policy", s.completePolicies) // the flag exists
+	_ = cmd.RegisterFlagCompletionFunc("policy", s.completePolicies(policyKinds())) // the flag exists
 }
 
 func (s *session) prepareFilter(ctx context.Context, f *trashFilter, args []string) (err error) {

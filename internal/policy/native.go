@@ -35,7 +35,8 @@ func (Native) Rule(policy *kube.Object) (*rule.Rule, field.ErrorList) {
 	return rule.FromPolicy(content)
 }
 
-func statusOf(policy *kube.Object) (status v1.SweepPolicyStatus) {
+// StatusOf returns the status of one of Winnow's own policies.
+func StatusOf[S v1.SweepPolicyStatus | v1.SyncPolicyStatus](policy *kube.Object) (status S) {
 	content, _ := policy.Content()
 	if fields, ok := content["status"].(map[string]any); ok {
 		// The CRD's schema has checked the types.
@@ -46,7 +47,7 @@ func statusOf(policy *kube.Object) (status v1.SweepPolicyStatus) {
 
 // Resume implements Format.
 func (Native) Resume(policy *kube.Object, r *rule.Rule) sweep.State {
-	status := statusOf(policy)
+	status := StatusOf[v1.SweepPolicyStatus](policy)
 	state := sweep.State{HandledRun: status.LastHandledRun, TotalDeleted: status.TotalDeleted, LastRun: status.LastRun}
 	if w := status.RateWindow; w != nil {
 		state.Window = reap.Window{Start: w.Start.Time, Reserved: int(w.Reserved)}
@@ -70,7 +71,7 @@ func (Native) Resume(policy *kube.Object, r *rule.Rule) sweep.State {
 // Status implements Format.
 func (Native) Status(policy *kube.Object, report sweep.Report) any {
 	status := v1.SweepPolicyStatus{
-		ObservedGeneration: policy.Generation, Conditions: statusOf(policy).Conditions,
+		ObservedGeneration: policy.Generation, Conditions: StatusOf[v1.SweepPolicyStatus](policy).Conditions,
 		LastHandledRun: report.HandledRun, TotalDeleted: report.TotalDeleted, LastRun: report.LastRun,
 	}
 	if !report.NextRun.IsZero() {

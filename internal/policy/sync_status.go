@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/winnow-dev/winnow/api/v1"
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -16,18 +15,9 @@ import (
 	"github.com/winnow-dev/winnow/internal/sweep"
 )
 
-func syncStatusOf(policy *kube.Object) (status v1.SyncPolicyStatus) {
-	content, _ := policy.Content()
-	if fields, ok := content["status"].(map[string]any); ok {
-		// The CRD's schema has checked the types.
-		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &status)
-	}
-	return status
-}
-
 // resumeSync reads from a policy what the last runner left.
 func resumeSync(policy *kube.Object) (report mirror.Report) {
-	status := syncStatusOf(policy)
+	status := StatusOf[v1.SyncPolicyStatus](policy)
 	report.Keys = status.Keys
 	report.State = mirror.State{HandledRun: status.LastHandledRun, TotalDeleted: status.TotalDeleted, LastInterruption: status.LastInterruption}
 	if w := status.RateWindow; w != nil {
@@ -41,7 +31,7 @@ func resumeSync(policy *kube.Object) (report mirror.Report) {
 
 func syncStatus(policy *kube.Object, report mirror.Report) *v1.SyncPolicyStatus {
 	status := &v1.SyncPolicyStatus{
-		ObservedGeneration: policy.Generation, Conditions: syncStatusOf(policy).Conditions,
+		ObservedGeneration: policy.Generation, Conditions: StatusOf[v1.SyncPolicyStatus](policy).Conditions,
 		Keys: report.Keys, Pending: report.Pending, Stale: report.Stale, Failed: report.Failed, Samples: report.Samples,
 		TotalDeleted: report.TotalDeleted, LastInterruption: report.LastInterruption, LastHandledRun: report.HandledRun, Halted: report.Halted,
 	}

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/winnow-dev/winnow/api/v1"
+	"github.com/winnow-dev/winnow/internal/kube"
+)
+
+var readyFixes = map[string]string{
+	v1.ReasonInvalid:      "Correct the spec; kubectl winnow plan -f shows each fault with its line.",
+	v1.ReasonKindNotFound: "Install the kind's CRD, or correct its name in the policy.",
+	v1.ReasonForbidden:    grantFix,
+	v1.ReasonHalted:       "Look at kubectl winnow plan. Narrow the policy, or raise limits.haltAbove if it is right.",
+	v1.ReasonSuspended:    "Set spec.suspend to false.",
+}
+
+// syncFixes take the place of readyFixes for a SyncPolicy, which plan does not read.
+var syncFixes = map[string]string{
+	v1.ReasonInvalid:          "Correct the spec.",
+	v1.ReasonForbidden:        "Grant it with the chart's rbac.extraResources or, for the TLS Secret, sync.tlsSecrets.",
+	v1.ReasonHalted:           "If the stale keys should go, raise limits.haltAbove. Otherwise correct the target or the key.",
+	v1.ReasonStoreUnavailable: "Check spec.etcd, and that the controller's Pods can reach those endpoints.",
+	v1.ReasonConflict:         "Choose a prefix that is empty and overlaps no other, or hand the prefix over by writing its owner key.",
+}
+
+func (c *checkup) readyFix(policy *kube.Object, reason string) string {
+	if fix := syncFixes[reason]; fix != "" && policy.Resource.Is(syncKind) {
+		return fix
+	}
+	return cmp.Or(readyFixes[reason], "It is retried. "+c.podsFix("controller"))
+}
+
+func (c *checkup) policies(ctx context.Context) {
+	total, before := 0, len(c.reports)
+	for _, res := range c.ownKinds() {
+		err := c.cluster.List(ctx, kube.Query{Resource: res, Detail: kube.Verbatim}, func(o *kube.Object) error {
+			total++
+			name := res.Kind + "/" + o.Key()
+			switch _, ready := policyStatus(o); {
+			case ready == nil:
+				c.report(doubtful, "If it is not brand new, no controller covers it. "+c.podsFix("controller"), "%s has no status for its current spec", name)
+			case ready.Reason == v1.ReasonSuspended:
+				c.report(doubtful, readyFixes[ready.Reason], "%s is suspended", name)
+			case ready.Status != metav1.ConditionTrue:
+				c.report(broken, c.readyFix(o, ready.Reason), "%s is not Ready (%s): %s", name, ready.Reason, ready.Message)
+			}
+			return nil
+		})
+		if err != nil {
+			c.unread(err)
+		}
+	}
+	if len(c.reports) == before {
+		c.report(healthy, "", "%d of %[1]d are Ready", total)
+	}
+}
