@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"strconv"
@@ -154,7 +155,7 @@ func (b *bench) replace(ctx context.Context, d dataset) (err error) {
 	b.loaded = l
 	// A watch is refused until the API server's cache of the kind is full.
 	none := metav1.ListOptions{FieldSelector: "metadata.name=none", ResourceVersion: "0"}
-	return await(ctx, func() error {
+	err = await(ctx, func() error {
 		w, err := core.ConfigMaps("").Watch(ctx, none)
 		if err != nil {
 			return err
@@ -165,6 +166,25 @@ func (b *bench) replace(ctx context.Context, d dataset) (err error) {
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return await(ctx, b.serverIsSettled)
+}
+
+// serverIsSettled keeps the end of the API server's start-up out of whatever is measured first.
+func (b *bench) serverIsSettled() error {
+	const window = time.Second
+	before, err := cpuTime(b.env.APIServer.PID())
+	if err != nil {
+		return err
+	}
+	time.Sleep(window)
+	after, err := cpuTime(b.env.APIServer.PID())
+	if err == nil && after-before > window/10 {
+		err = errors.New("the API server is still busy")
+	}
+	return err
 }
 
 func (b *bench) wipe(ctx context.Context) error {

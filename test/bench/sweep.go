@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 	"sync"
 	"time"
 
@@ -19,20 +20,35 @@ func (b *bench) sweepPlan() passPlan {
 	}
 }
 
+// sweepRounds is how often the pass and its floor take turns. The same loop's
+// time varies by a third from one minute to the next, far more than they differ.
+const sweepRounds = 5
+
 func sweep(ctx context.Context, b *bench) error {
 	plan := b.sweepPlan()
 	plan.args = unlimited()
-	p, err := b.measurePass(ctx, plan)
-	if err != nil {
-		return err
+	var (
+		p              pass
+		passes, floors []time.Duration
+	)
+	for range sweepRounds {
+		round, err := b.measurePass(ctx, plan)
+		if err != nil {
+			return err
+		}
+		if err := b.load(ctx, plan.data, plan.due); err != nil {
+			return err
+		}
+		floor, err := b.bareDelete(ctx, plan.due)
+		if err != nil {
+			return err
+		}
+		log.Printf("%s: the pass took %s, and its floor %s", b.table.row, span(round.took), span(floor))
+		passes, floors = append(passes, round.took), append(floors, floor)
+		p = pass{deleted: round.deleted, cpu: max(p.cpu, round.cpu), requests: max(p.requests, round.requests), peak: max(p.peak, round.peak)}
 	}
-	if err := b.load(ctx, plan.data, plan.due); err != nil {
-		return err
-	}
-	floor, err := b.bareDelete(ctx, plan.due)
-	if err != nil {
-		return err
-	}
+	p.took = time.Duration(percentile(passes, 50))
+	floor := time.Duration(percentile(floors, 50))
 	b.table.add("Deletions, "+number(p.deleted).String()+" of "+number(plan.data.configMaps).String(), plain(rate(p.deleted, p.took)).beside(rate(p.deleted, floor)))
 	b.table.add("Share of the floor", atLeast(percent(100*floor.Seconds()/p.took.Seconds()), 85))
 	b.table.add("Peak memory", atMost(p.peak, 70))
