@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -25,6 +26,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/client-go/util/cert"
+	kjson "sigs.k8s.io/json"
 )
 
 type (
@@ -266,13 +268,24 @@ func TestCallsAreMeasuredAndTraced(t *testing.T) {
 }
 
 func FuzzDecodeRequest(f *testing.F) {
-	for _, seed := range []string{reviewOf("allow"), "", "null", `{"request":{"object":[]}}`} {
+	for _, seed := range []string{
+		reviewOf("allow"), "", "null", `{"request":{"object":[]}}`,
+		`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"u","UID":"v","name":"` + "\xff" + `","object":{"a":1,"a":2},"oldObject":null}}`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		decoded, problem := decodeRequest(body)
 		if (decoded == nil) == (problem == nil) || decoded != nil && decoded.UID == "" || problem != nil && len(problem.reason) > 1000 {
 			t.Errorf("got %+v and %+v", decoded, problem)
+		}
+		// The two decoders differ only in how they merge a repeated field of the review itself.
+		var want admissionv1.AdmissionReview
+		if repeated, err := kjson.UnmarshalStrict(body, &want, kjson.DisallowDuplicateFields); err != nil || len(repeated) > 0 {
+			return
+		}
+		if want.TypeMeta == reviewType() && want.Request != nil && want.Request.UID != "" && !reflect.DeepEqual(decoded, want.Request) {
+			t.Errorf("got %+v and %+v; Kubernetes reads %+v", decoded, problem, want.Request)
 		}
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -26,6 +28,10 @@ const (
 	jsonType   = "application/json"
 	reviewKind = "AdmissionReview"
 )
+
+// lenient takes what Kubernetes' own decoder takes. That one reads each byte
+// twice and slowly, which would be over half the cost of a review.
+var lenient = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // badRequest is a call that holds no review.
 type badRequest struct {
@@ -85,7 +91,7 @@ func decodeRequest(body []byte) (*admissionv1.AdmissionRequest, *badRequest) {
 		return nil, bad(http.StatusBadRequest, "the body is empty; send an %s", reviewKind)
 	}
 	var review admissionv1.AdmissionReview
-	switch err := json.Unmarshal(body, &review); {
+	switch err := jsonv2.Unmarshal(body, &review, lenient); {
 	case err != nil:
 		return nil, bad(http.StatusBadRequest, "the body is not an %s: %.200s", reviewKind, err.Error())
 	case review.TypeMeta != reviewType():
