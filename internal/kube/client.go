@@ -26,8 +26,9 @@ const (
 	// server's own default limit.
 	RequestTimeout = time.Minute
 
-	// DefaultPageLimit is the page size that kubectl and client-go use.
-	DefaultPageLimit = 500
+	// DefaultPageLimit is the most that the API server asks of etcd at once.
+	// Only long lists of small objects grow to it.
+	DefaultPageLimit = 10_000
 
 	// concurrentPages bounds the memory of many lists that start together.
 	concurrentPages = 6

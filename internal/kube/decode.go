@@ -2,12 +2,11 @@ package kube
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -61,9 +60,11 @@ func DecodeMetadata(data []byte) (*metav1.ObjectMeta, error) {
 	return &partial.ObjectMeta, nil
 }
 
+type unmarshaler interface{ Unmarshal([]byte) error }
+
 // unmarshal decodes JSON, or protobuf of the wanted kind. For protobuf it
 // returns the kind that was sent.
-func unmarshal(data []byte, into interface{ Unmarshal([]byte) error }, want string) (string, error) {
+func unmarshal(data []byte, into unmarshaler, want string) (string, error) {
 	payload, ok := bytes.CutPrefix(data, []byte(protobufMagic))
 	if !ok {
 		return "", json.Unmarshal(data, into)
@@ -79,23 +80,40 @@ func unmarshal(data []byte, into interface{ Unmarshal([]byte) error }, want stri
 func openEnvelope(payload []byte) (kind string, raw []byte, err error) {
 	const typeField, rawField = 1, 2
 	var typeMeta runtime.TypeMeta
-	for len(payload) > 0 && err == nil {
-		number, wireType, size := protowire.ConsumeField(payload)
-		if size < 0 {
-			return "", nil, protowire.ParseError(size)
+	found := false
+	err = eachField(payload, func(number int, value []byte) error {
+		switch number {
+		case typeField:
+			return typeMeta.Unmarshal(value)
+		case rawField:
+			raw, found = value, true
 		}
-		if wireType == protowire.BytesType {
-			_, _, tag := protowire.ConsumeTag(payload)
-			switch value, _ := protowire.ConsumeBytes(payload[tag:]); number {
-			case typeField:
-				err = typeMeta.Unmarshal(value)
-			case rawField:
-				raw = value
-			}
-		}
-		payload = payload[size:]
+		return nil
+	})
+	if err == nil && !found {
+		// It must not pass for an empty list.
+		err = errors.New("the API server's answer has no content")
 	}
 	return typeMeta.Kind, raw, err
+}
+
+// eachField visits those fields of a protobuf message that hold bytes or other messages.
+func eachField(message []byte, visit func(number int, value []byte) error) error {
+	for len(message) > 0 {
+		number, wireType, size := protowire.ConsumeField(message)
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		if wireType == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(message)
+			value, _ := protowire.ConsumeBytes(message[tag:])
+			if err := visit(int(number), value); err != nil {
+				return err
+			}
+		}
+		message = message[size:]
+	}
+	return nil
 }
 
 func decodeObject(q Query, data []byte) (*Object, error) {
@@ -116,61 +134,13 @@ func decodeObject(q Query, data []byte) (*Object, error) {
 		}
 		return wrap(q.Resource, typed)
 	}
+	return decodeJSON(q.Resource, data)
+}
+
+func decodeJSON(r *Resource, data []byte) (*Object, error) {
 	var content map[string]any
 	if err := json.Unmarshal(data, &content); err != nil {
 		return nil, err
 	}
-	return FromContent(q.Resource, content)
-}
-
-// page is one answer to a list request.
-type page struct {
-	metav1.ListMeta
-	items []runtime.Object
-	bytes int
-}
-
-func decodePage(q Query, data []byte, limit int64) (*page, error) {
-	p := &page{bytes: len(data)}
-	switch {
-	case q.Detail == MetadataOnly:
-		const want = "PartialObjectMetadataList"
-		// An item is rarely under 256 bytes, so a short page takes no room for a full one.
-		list := metav1.PartialObjectMetadataList{Items: make([]metav1.PartialObjectMetadata, 0, min(limit, int64(len(data)/256)))}
-		if kind, err := unmarshal(data, &list, want); err != nil {
-			return nil, err
-		} else if kind != "" && kind != want {
-			return nil, fmt.Errorf("the API server sent a %s", kind)
-		}
-		p.ListMeta = list.ListMeta
-		for i := range list.Items {
-			p.items = append(p.items, &list.Items[i])
-		}
-	case bytes.HasPrefix(data, []byte(protobufMagic)):
-		list, _, err := scheme.Codecs.UniversalDeserializer().Decode(data, nil, nil)
-		if err != nil {
-			return nil, err
-		}
-		listMeta, err := meta.ListAccessor(list)
-		if err != nil {
-			return nil, err
-		}
-		p.ResourceVersion, p.Continue = listMeta.GetResourceVersion(), listMeta.GetContinue()
-		if p.items, err = meta.ExtractList(list); err != nil {
-			return nil, err
-		}
-	default:
-		var list struct {
-			Metadata metav1.ListMeta  `json:"metadata"`
-			Items    []map[string]any `json:"items"`
-		}
-		if err := json.Unmarshal(data, &list); err != nil {
-			return nil, err
-		}
-		p.ListMeta = list.Metadata
-		for _, item := range list.Items {
-			p.items = append(p.items, &unstructured.Unstructured{Object: item})
-		}
-	}
-	return p, nil
+	return FromContent(r, content)
 }

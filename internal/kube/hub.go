@@ -69,12 +69,10 @@ func (h *Hub) start(q Query) *feed {
 	var running sync.WaitGroup
 	f := &feed{subscribers: map[Subscriber]struct{}{}, stop: func() { cancel(); running.Wait() }}
 	running.Go(func() {
-		h.client.follow(ctx, q, f, func() (string, error) {
-			p, err := h.client.page(ctx, Query{Resource: q.Resource, Namespace: q.Namespace, Fields: q.Fields}, 1, "")
-			if err != nil {
-				return "", listError(q, err)
-			}
-			return p.ResourceVersion, nil
+		h.client.follow(ctx, q, f, func() (version string, err error) {
+			metadata := Query{Resource: q.Resource, Namespace: q.Namespace, Fields: q.Fields}
+			err = h.client.withPage(ctx, metadata, pageRequest{limit: 1}, func(p *page) error { version = p.ResourceVersion; return nil })
+			return version, err
 		})
 	})
 	return f

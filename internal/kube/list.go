@@ -1,15 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 )
@@ -17,12 +15,11 @@ import (
 const (
 	// pageBytes is the size that pages aim for. An object can be a thousand
 	// times larger than the usual, so a count alone does not bound memory.
-	pageBytes = 2 << 20
+	pageBytes = 3 << 20
 	// firstPageLimit is small because nothing is yet known about object sizes.
 	firstPageLimit = 50
-	// slowPage is when a request gives up its slot, so that a kind that hangs
-	// does not hold up the others.
-	slowPage = time.Second
+	// usualPageLimit is the page size that kubectl and client-go use.
+	usualPageLimit = 500
 )
 
 // Query selects objects of one resource.
@@ -62,55 +59,50 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) error) e
 
 // list returns the resourceVersion of its first page, from which a watch misses nothing.
 func (c *Client) list(ctx context.Context, q Query, visit func(*Object) error) (version string, err error) {
-	limit, token := min(c.pageLimit, firstPageLimit), ""
+	next, listed := pageRequest{limit: min(c.pageLimit, firstPageLimit)}, int64(0)
 	for {
-		p, err := c.page(ctx, q, limit, token)
+		read := false
+		err := c.withPage(ctx, q, next, func(p *page) error {
+			read, version, listed = true, cmp.Or(version, p.ResourceVersion), listed+int64(len(p.items))
+			next = c.following(next, p, listed)
+			for _, item := range p.items {
+				obj, err := p.object(q, item)
+				if err != nil {
+					return listError(q, err)
+				}
+				if err := visit(obj); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 		var status apierrors.APIStatus
-		if apierrors.IsResourceExpired(err) && errors.As(err, &status) && status.Status().Continue != "" && status.Status().Continue != token {
-			token = status.Status().Continue
-			continue
-		}
-		if err != nil {
-			return "", listError(q, err)
-		}
-		if version == "" {
-			version = p.ResourceVersion
-		}
-		for _, item := range p.items {
-			obj, err := wrap(q.Resource, item)
-			if err != nil {
-				return "", listError(q, err)
-			}
-			if err := visit(obj); err != nil {
-				return "", err
-			}
-		}
-		if token = p.Continue; token == "" {
+		switch {
+		case read && err == nil && next.token == "":
 			return version, nil
-		}
-		if len(p.items) > 0 {
-			limit = min(c.pageLimit, max(1, int64(len(p.items))*pageBytes/int64(p.bytes)))
+		case read && err == nil:
+		case read:
+			return "", err
+		case errors.Is(err, errPageTooLarge):
+			next.limit = max(1, next.limit/8)
+		case apierrors.IsResourceExpired(err) && errors.As(err, &status) && status.Status().Continue != "" && status.Status().Continue != next.token:
+			next.token = status.Status().Continue
+		default:
+			return "", err
 		}
 	}
 }
 
-func (c *Client) page(ctx context.Context, q Query, limit int64, token string) (*page, error) {
-	select {
-	case c.pages <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+// following sizes the page after p. For each page the API server's cache walks
+// all that is left of the list, so pages of a fixed size would make a long
+// list's cost quadratic.
+func (c *Client) following(last pageRequest, p *page, listed int64) pageRequest {
+	next := pageRequest{limit: last.limit, token: p.Continue}
+	if count := int64(len(p.items)); count > 0 {
+		next.limit = min(c.pageLimit, max(usualPageLimit, listed/2), max(1, count*pageBytes/p.bytes))
+		next.expectedBytes = next.limit * p.bytes / count
 	}
-	release := sync.OnceFunc(func() { <-c.pages })
-	defer release()
-	defer time.AfterFunc(slowPage, release).Stop()
-
-	options := &metav1.ListOptions{LabelSelector: q.Labels, FieldSelector: q.Fields, Limit: limit, Continue: token}
-	data, err := Do(ctx, c.Request(http.MethodGet, q.Resource, q.Namespace).
-		VersionedParams(options, metav1.ParameterCodec).SetHeader("Accept", c.accept(q, acceptMetadataList)))
-	if err != nil {
-		return nil, err
-	}
-	return decodePage(q, data, limit)
+	return next
 }
 
 // Get implements Cluster.

@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr/funcr"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/winnow-dev/winnow/internal/kube"
@@ -225,6 +227,37 @@ func TestOtherObjectsAreCheckedLiveBeforeTheDelete(t *testing.T) {
 			tc.change(b)
 			if got := b.gate.Remove(b.Context(), b.order, victim); victim.Name != "a" || got.Verdict.State != rule.Keep || len(b.deletes) > 0 {
 				t.Errorf("%s: got %s (%s)", victim.Name, got.Outcome, got.Reason())
+			}
+		})
+	}
+}
+
+func TestAPageOfUnusuallyLargeObjectsIsReadInParts(t *testing.T) {
+	for name, detail := range map[string]kube.Detail{"protobuf": kube.Body, "JSON": kube.Verbatim} {
+		t.Run(name, func(t *testing.T) {
+			const small, large, size = 50, 14, 1_000_000
+			b := newBench(t, `target: {kinds: [ConfigMap]}, when: {olderThan: "0"}`)
+			createConfigMaps(b.Case, small, nil)
+			b.Must(harness.Parallel(large, func(i int) error {
+				_, err := env.Client.CoreV1().ConfigMaps(b.Namespace).Create(b.Context(), &corev1.ConfigMap{
+					ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("large-", i)}, Data: map[string]string{"a": strings.Repeat("x", size)},
+				}, metav1.CreateOptions{})
+				return err
+			}))
+			res, err := b.client.Catalog().Find(schema.GroupKind{Kind: "ConfigMap"})
+			b.Must(err)
+			b.requests = nil
+			var names []string
+			b.Must(b.client.List(b.Context(), kube.Query{Resource: res, Namespace: b.Namespace, Detail: detail}, func(o *kube.Object) error {
+				names = append(names, o.Name)
+				return nil
+			}))
+			var limits []string
+			for _, r := range b.requests {
+				limits = append(limits, r.URL.Query().Get("limit"))
+			}
+			if !slices.Equal(names, b.Names("ConfigMap", "")) || len(names) != small+large || !slices.Equal(limits, []string{"50", "100", "12", "3"}) {
+				t.Errorf("listed %v with the limits %v", names, limits)
 			}
 		})
 	}

@@ -1,0 +1,184 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/json"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+const (
+	// maxPageBytes is where reading stops, for a page whose objects turn out far
+	// larger than those before. It is then asked for in smaller parts.
+	maxPageBytes = 4 * pageBytes
+	// smallPageBytes is little enough for every list to hold at once.
+	smallPageBytes = 128 << 10
+	// slowPage is when a page gives up its slot, so that a kind that hangs
+	// does not hold up the others.
+	slowPage = time.Second
+	// pageAttempts keeps one dropped connection from costing a whole list.
+	pageAttempts = 3
+)
+
+var errPageTooLarge = errors.New("the page is too large")
+
+// page is one answer to a list request. Its items are decoded one at a time,
+// since together they would take several times the room.
+type page struct {
+	metav1.ListMeta
+	items    [][]byte
+	protobuf bool
+	bytes    int64
+}
+
+// pageRequest asks for one page.
+type pageRequest struct {
+	limit int64
+	token string
+	// expectedBytes spares the buffer from growing.
+	expectedBytes int64
+}
+
+// withPage reads a page and hands it to use. Few large pages are held at once,
+// however many lists run.
+func (c *Client) withPage(ctx context.Context, q Query, request pageRequest, use func(*page) error) error {
+	select {
+	case c.pages <- struct{}{}:
+	case <-ctx.Done():
+		return listError(q, ctx.Err())
+	}
+	release := sync.OnceFunc(func() { <-c.pages })
+	defer release()
+	defer time.AfterFunc(slowPage, release).Stop()
+
+	data, err := c.fetchPage(ctx, q, request)
+	if err != nil {
+		return listError(q, err)
+	}
+	if len(data) < smallPageBytes {
+		// use may need a slot for lists of its own.
+		release()
+	}
+	p, err := splitPage(q, data)
+	if err != nil {
+		return listError(q, err)
+	}
+	p.bytes = int64(len(data))
+	return use(p)
+}
+
+func (c *Client) fetchPage(ctx context.Context, q Query, request pageRequest) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		data, err := c.readPage(ctx, q, request)
+		dropped := utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+		if !dropped || attempt == pageAttempts || !Sleep(ctx, Backoff(attempt, 100*time.Millisecond, time.Second)) {
+			return data, err
+		}
+	}
+}
+
+func (c *Client) readPage(ctx context.Context, q Query, request pageRequest) ([]byte, error) {
+	options := &metav1.ListOptions{LabelSelector: q.Labels, FieldSelector: q.Fields, Limit: request.limit, Continue: request.token}
+	body, err := c.Request(http.MethodGet, q.Resource, q.Namespace).
+		VersionedParams(options, metav1.ParameterCodec).SetHeader("Accept", c.accept(q, acceptMetadataList)).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = body.Close() }()
+	if request.limit == 1 {
+		// Nothing smaller can be asked for, and some aggregated servers ignore the limit.
+		return io.ReadAll(body)
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, request.expectedBytes*9/8))
+	if _, err = buffer.ReadFrom(io.LimitReader(body, maxPageBytes)); err == nil && buffer.Len() == maxPageBytes {
+		err = errPageTooLarge
+	}
+	return buffer.Bytes(), err
+}
+
+func splitPage(q Query, data []byte) (*page, error) {
+	payload, isProtobuf := bytes.CutPrefix(data, []byte(protobufMagic))
+	if !isProtobuf {
+		return splitJSON(data)
+	}
+	want := q.Resource.Kind + "List"
+	if q.Detail == MetadataOnly {
+		want = "PartialObjectMetadataList"
+	}
+	kind, list, err := openEnvelope(payload)
+	if err != nil {
+		return nil, err
+	}
+	if kind != want {
+		return nil, fmt.Errorf("the API server sent a %q", kind)
+	}
+	const metadataField, itemsField = 1, 2 // in every kind of list
+	p := &page{protobuf: true}
+	return p, eachField(list, func(number int, value []byte) error {
+		switch number {
+		case metadataField:
+			return p.Unmarshal(value)
+		case itemsField:
+			p.items = append(p.items, value)
+		}
+		return nil
+	})
+}
+
+func splitJSON(data []byte) (*page, error) {
+	var list struct {
+		Metadata metav1.ListMeta  `json:"metadata"`
+		Items    []jsontext.Value `json:"items"`
+	}
+	if err := jsonv2.Unmarshal(data, &list, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+		return nil, err
+	}
+	p := &page{ListMeta: list.Metadata, items: make([][]byte, len(list.Items))}
+	for i, item := range list.Items {
+		p.items[i] = item
+	}
+	return p, nil
+}
+
+// object decodes an item. The result shares no memory with the page.
+func (p *page) object(q Query, item []byte) (*Object, error) {
+	if q.Detail == MetadataOnly {
+		var partial metav1.PartialObjectMetadata
+		decode := partial.Unmarshal
+		if !p.protobuf {
+			decode = func(item []byte) error { return json.Unmarshal(item, &partial) }
+		}
+		if err := decode(item); err != nil {
+			return nil, err
+		}
+		return FromMetadata(q.Resource, &partial.ObjectMeta), nil
+	}
+	if !p.protobuf {
+		return decodeJSON(q.Resource, item)
+	}
+	typed, err := scheme.Scheme.New(q.Resource.GroupVersionKind())
+	if err != nil {
+		return nil, err
+	}
+	message, ok := typed.(unmarshaler)
+	if !ok {
+		return nil, fmt.Errorf("a %T has no protobuf form", typed)
+	}
+	if err := message.Unmarshal(item); err != nil {
+		return nil, err
+	}
+	return wrap(q.Resource, typed)
+}
