@@ -15,7 +15,7 @@ import (
 const (
 	// pageBytes is the size that pages aim for. An object can be a thousand
 	// times larger than the usual, so a count alone does not bound memory.
-	pageBytes = 3 << 20
+	pageBytes = 2 << 20
 	// firstPageLimit is small because nothing is yet known about object sizes.
 	firstPageLimit = 50
 	// usualPageLimit is the page size that kubectl and client-go use.

@@ -235,7 +235,7 @@ func TestOtherObjectsAreCheckedLiveBeforeTheDelete(t *testing.T) {
 func TestAPageOfUnusuallyLargeObjectsIsReadInParts(t *testing.T) {
 	for name, detail := range map[string]kube.Detail{"protobuf": kube.Body, "JSON": kube.Verbatim} {
 		t.Run(name, func(t *testing.T) {
-			const small, large, size = 50, 14, 1_000_000
+			const small, large, size = 50, 9, 1_000_000
 			b := newBench(t, `target: {kinds: [ConfigMap]}, when: {olderThan: "0"}`)
 			createConfigMaps(b.Case, small, nil)
 			b.Must(harness.Parallel(large, func(i int) error {
@@ -256,7 +256,7 @@ func TestAPageOfUnusuallyLargeObjectsIsReadInParts(t *testing.T) {
 			for _, r := range b.requests {
 				limits = append(limits, r.URL.Query().Get("limit"))
 			}
-			if !slices.Equal(names, b.Names("ConfigMap", "")) || len(names) != small+large || !slices.Equal(limits, []string{"50", "100", "12", "3"}) {
+			if !slices.Equal(names, b.Names("ConfigMap", "")) || len(names) != small+large || !slices.Equal(limits, []string{"50", "100", "12", "1", "2", "2", "2", "2"}) {
 				t.Errorf("listed %v with the limits %v", names, limits)
 			}
 		})
