@@ -59,7 +59,8 @@ type Client struct {
 	metadata  metadata.Interface
 	http      *http.Client
 	pageLimit int64
-	pages     chan struct{}
+	// pages has a slot for each page being read, and grownPages for each held page of more than usualPageLimit.
+	pages, grownPages chan struct{}
 
 	discovering sync.Mutex // guards documents
 	documents   [2]discoveryDocument
@@ -80,7 +81,9 @@ func NewClient(config *rest.Config, pageLimit int64) (*Client, error) {
 	if config.RateLimiter == nil && config.QPS > 0 {
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, max(config.Burst, 1))
 	}
-	c := &Client{pageLimit: cmp.Or(pageLimit, DefaultPageLimit), pages: make(chan struct{}, concurrentPages)}
+	c := &Client{
+		pageLimit: cmp.Or(pageLimit, DefaultPageLimit), pages: make(chan struct{}, concurrentPages), grownPages: make(chan struct{}, concurrentPages),
+	}
 	c.catalog.Store(NewCatalog(nil))
 	if err := c.connect(config); err != nil {
 		return nil, fmt.Errorf("building the Kubernetes client: %w", err)

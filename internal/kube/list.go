@@ -100,7 +100,7 @@ func (c *Client) following(last pageRequest, p *page, listed int64) pageRequest 
 	next := pageRequest{limit: last.limit, token: p.Continue}
 	if count := int64(len(p.items)); count > 0 {
 		next.limit = min(c.pageLimit, max(usualPageLimit, listed/2), max(1, count*pageBytes/p.bytes))
-		next.expectedBytes = next.limit * p.bytes / count
+		next.itemBytes = p.bytes / count
 	}
 	return next
 }

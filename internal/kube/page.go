@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,9 +23,7 @@ const (
 	// maxPageBytes is where reading stops, for a page whose objects turn out far
 	// larger than those before. It is then asked for in smaller parts.
 	maxPageBytes = 4 * pageBytes
-	// smallPageBytes is little enough for every list to hold at once.
-	smallPageBytes = 128 << 10
-	// slowPage is when a page gives up its slot, so that a kind that hangs
+	// slowPage is when a request gives up its slot, so that a kind that hangs
 	// does not hold up the others.
 	slowPage = time.Second
 	// pageAttempts keeps one dropped connection from costing a whole list.
@@ -46,29 +45,28 @@ type page struct {
 type pageRequest struct {
 	limit int64
 	token string
-	// expectedBytes spares the buffer from growing.
-	expectedBytes int64
+	// itemBytes is the size that objects are expected to have. It spares the buffer from growing.
+	itemBytes int64
 }
 
-// withPage reads a page and hands it to use. Few large pages are held at once,
-// however many lists run.
+// withPage reads a page and hands it to use, which may start lists of its own.
+// So nothing waits for it: while other lists hold all the grown pages, this one
+// gets a page of the usual size.
 func (c *Client) withPage(ctx context.Context, q Query, request pageRequest, use func(*page) error) error {
-	select {
-	case c.pages <- struct{}{}:
-	case <-ctx.Done():
-		return listError(q, ctx.Err())
+	if request.limit > usualPageLimit {
+		select {
+		case c.grownPages <- struct{}{}:
+			defer func() { <-c.grownPages }()
+		default:
+			request.limit = usualPageLimit
+		}
 	}
-	release := sync.OnceFunc(func() { <-c.pages })
-	defer release()
-	defer time.AfterFunc(slowPage, release).Stop()
-
 	data, err := c.fetchPage(ctx, q, request)
 	if err != nil {
 		return listError(q, err)
 	}
-	if len(data) < smallPageBytes {
-		// use may need a slot for lists of its own.
-		release()
+	if len(data) < cap(data)/2 {
+		data = bytes.Clone(data)
 	}
 	p, err := splitPage(q, data)
 	if err != nil {
@@ -79,6 +77,15 @@ func (c *Client) withPage(ctx context.Context, q Query, request pageRequest, use
 }
 
 func (c *Client) fetchPage(ctx context.Context, q Query, request pageRequest) ([]byte, error) {
+	select {
+	case c.pages <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	release := sync.OnceFunc(func() { <-c.pages })
+	defer release()
+	defer time.AfterFunc(slowPage, release).Stop()
+
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
@@ -102,7 +109,7 @@ func (c *Client) readPage(ctx context.Context, q Query, request pageRequest) ([]
 		// Nothing smaller can be asked for, and some aggregated servers ignore the limit.
 		return io.ReadAll(body)
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, request.expectedBytes*9/8))
+	buffer := bytes.NewBuffer(make([]byte, 0, request.limit*request.itemBytes*9/8))
 	if _, err = buffer.ReadFrom(io.LimitReader(body, maxPageBytes)); err == nil && buffer.Len() == maxPageBytes {
 		err = errPageTooLarge
 	}
@@ -140,11 +147,16 @@ func splitPage(q Query, data []byte) (*page, error) {
 
 func splitJSON(data []byte) (*page, error) {
 	var list struct {
+		Kind     string           `json:"kind"`
 		Metadata metav1.ListMeta  `json:"metadata"`
 		Items    []jsontext.Value `json:"items"`
 	}
 	if err := jsonv2.Unmarshal(data, &list, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 		return nil, err
+	}
+	// Whatever else a proxy may answer must not pass for an empty list. A CRD may give its list any kind.
+	if list.Items == nil && !strings.HasSuffix(list.Kind, "List") {
+		return nil, errors.New("the API server's answer is not a list")
 	}
 	p := &page{ListMeta: list.Metadata, items: make([][]byte, len(list.Items))}
 	for i, item := range list.Items {

@@ -88,6 +88,17 @@ func TestAPageThatIsCutShortLosesNothingSilently(t *testing.T) {
 	}
 }
 
+func TestOnlyAListPassesForAnEmptyOne(t *testing.T) {
+	for answer, isList := range map[string]bool{
+		`{"kind":"SecretList","items":null}`: true, `{"kind":"Flock","items":[]}`: true,
+		`{}`: false, `null`: false, `{"kind":"Status","status":"Success"}`: false, `[]`: false, `<html>`: false,
+	} {
+		if _, err := splitPage(wholeSecrets, []byte(answer)); (err == nil) != isList {
+			t.Errorf("%s gave %v", answer, err)
+		}
+	}
+}
+
 func TestEveryBuiltInListHasTheSameFieldNumbers(t *testing.T) {
 	checked := 0
 	for kind, list := range scheme.Scheme.AllKnownTypes() {
