@@ -199,6 +199,8 @@ func (s *session) recreate(ctx context.Context, e *trash.Entry, report *restoreR
 			return errors.New("it is still terminating, which cannot be undone; restore it once it is gone")
 		case o != nil:
 			return apierrors.NewAlreadyExists(res.GroupResource(), e.Name)
+		case apierrors.IsAlreadyExists(err):
+			return errors.New("its name was taken, by an object that has just gone or that you cannot read; try again")
 		}
 	}
 	return err
