@@ -106,7 +106,7 @@ var referrers = []referrer{
 	{group: "image.toolkit.fluxcd.io", kinds: list{"ImageRepository", "ImageUpdateAutomation"}, secrets: secretFields, serviceAccounts: accountFields},
 	{group: "argoproj.io", kinds: list{"Rollout"}, podSpec: "spec.template.spec"},
 	{
-		group: "argoproj.io", kinds: list{"AnalysisTemplate", "ClusterAnalysisTemplate", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow"},
+		group: "argoproj.io", kinds: list{"AnalysisTemplate", "ClusterAnalysisTemplate", "Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow"},
 		secrets: and(secretFields, "spec.**.*Secret"), configMaps: configMapFields, claims: claimFields, serviceAccounts: accountFields,
 	},
 	{group: "tekton.dev", kinds: list{"Task", "Pipeline", "TaskRun", "PipelineRun"}, secrets: secretFields, configMaps: configMapFields, claims: claimFields, serviceAccounts: accountFields},

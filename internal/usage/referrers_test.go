@@ -94,6 +94,7 @@ func TestReferrers(t *testing.T) {
 		{"Kustomization.kustomize.toolkit.fluxcd.io", "a", "spec: {serviceAccountName: x}", "ServiceAccount", "a/x"},
 		{"GitRepository.source.toolkit.fluxcd.io", "a", "spec: {secretRef: {name: x}}", "Secret", "a/x"},
 		{"Rollout.argoproj.io", "a", "spec: {" + template + "}", "Secret", "a/x"},
+		{"Workflow.argoproj.io", "a", "spec: {suspend: true, volumes: [{configMap: {name: x}}]}", "ConfigMap", "a/x"},
 		{"ScaledJob.keda.sh", "a", "spec: {jobTargetRef: {" + template + "}}", "Secret", "a/x"},
 		{"TriggerAuthentication.keda.sh", "a", "spec: {secretTargetRef: [{name: x}]}", "Secret", "a/x"},
 		{"ExternalSecret.external-secrets.io", "a", "spec: {}", "Secret", "a/referrer"},

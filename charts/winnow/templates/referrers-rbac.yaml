@@ -61,7 +61,7 @@ rules:
     resources: [imagerepositories, imageupdateautomations]
     verbs: [list, watch]
   - apiGroups: [argoproj.io]
-    resources: [rollouts, analysistemplates, clusteranalysistemplates, workflowtemplates, clusterworkflowtemplates, cronworkflows]
+    resources: [rollouts, analysistemplates, clusteranalysistemplates, workflows, workflowtemplates, clusterworkflowtemplates, cronworkflows]
     verbs: [list, watch]
   - apiGroups: [tekton.dev]
     resources: [tasks, pipelines, taskruns, pipelineruns]
