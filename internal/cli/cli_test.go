@@ -148,6 +148,13 @@ func TestOfflineSaysWhatItAssumes(t *testing.T) {
 	}
 }
 
+func TestUnusedNamesOnlyReferrersAsAbsent(t *testing.T) {
+	stdout, stderr, code := run(t, "", "unused", "cm", "-A", "--objects", objects)
+	if all := stdout + stderr; code != 0 || !strings.Contains(all, "ControllerRevision") || strings.Contains(all, "ValidatingWebhookConfiguration") {
+		t.Errorf("exit code %d:\n%s", code, all)
+	}
+}
+
 func TestControlCharactersAreNotPassedOn(t *testing.T) {
 	const role = `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: "a\e[2J\x9b\u202e\rb", annotations: {winnow.dev/ttl: "\e]0;x\a\x7f"}}}`
 	file := write(t, "p.yaml", sweepPolicy(`target: {kinds: [Role]}, when: {olderThan: "0"}`))

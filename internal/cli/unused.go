@@ -73,6 +73,9 @@ func (s *session) unused(ctx context.Context, kinds []string) error {
 			targets = append(targets, res)
 		}
 	}
+	if s.offline != nil {
+		s.offline.TakeMissed() // what the search for an installation missed is no referrer
+	}
 	var (
 		index   = usage.NewSnapshot(s.cluster, usage.Question{Narrow: s.scope() != ""})
 		reports []*unusedReport
