@@ -108,7 +108,8 @@ const (
 	Evicted Outcome = "Evicted"
 	Pruned  Outcome = "Pruned"
 	DryRun  Outcome = "DryRun"
-	// Gone means that something else removed the object first.
+	// Gone means that something else removed the object first, or that it went
+	// during a request whose answer was lost.
 	Gone Outcome = "Gone"
 	// NotDue means that the object was judged again, and stays for now.
 	NotDue  Outcome = "NotDue"
@@ -137,6 +138,10 @@ type Result struct {
 	finalizers []string // that still hold an object whose delete was accepted
 	uncertain  bool     // the request may have been carried out
 }
+
+// MayHaveRemoved is what limits count: it includes an object that went during a
+// request whose answer was lost.
+func (r Result) MayHaveRemoved() bool { return r.Outcome.Removed() || r.Outcome == Gone && r.uncertain }
 
 // Reason says why the outcome is what it is.
 func (r Result) Reason() string {

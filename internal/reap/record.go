@@ -21,6 +21,8 @@ func (g *Gate) record(ctx context.Context, order *Order, result Result) {
 		order.Metrics.Deleted(ctx, kind, time.Since(result.Verdict.At))
 		g.options.Events.Emit(ctx, result.Ref, corev1.EventTypeNormal, string(result.Outcome),
 			fmt.Sprintf("%s by %s: %s", result.Outcome, source, result.Verdict.Reason))
+	case result.MayHaveRemoved():
+		g.options.Log.Info("Probably removed: the answer was lost, and the object is gone", fields...)
 	case result.Outcome == DryRun:
 		g.options.Log.Info("Would remove (dry run)", fields...)
 	case result.Outcome == Failed && ctx.Err() == nil:

@@ -59,12 +59,12 @@ func (g *Gate) send(ctx context.Context, r *rule.Rule, c Candidate, pinned bool)
 	var status apierrors.APIStatus
 	result.uncertain = !errors.As(err, &status) || status.Status().Code >= http.StatusInternalServerError
 	if result.uncertain && outcome != Pruned {
-		// The answer may be all that was lost.
+		// The answer may be all that was lost. Nothing tells who removed an object that is gone.
 		switch o, getErr := g.options.Client.Get(lenient, kube.Query{Resource: c.Resource, Namespace: c.Namespace}, c.Name); {
 		case getErr != nil:
 			result.Err = fmt.Errorf("it may have been removed all the same: %w", err)
 		case o == nil || o.UID != c.UID || o.DeletionTimestamp != nil:
-			return Result{Outcome: outcome, Candidate: c}
+			return Result{Outcome: Gone, Candidate: c, uncertain: true}
 		}
 	}
 	if outcome == Pruned && c.Resource.Is(kube.SecretKind) && apierrors.IsInvalid(err) && !failedTest(err) {

@@ -60,9 +60,9 @@ func (r *Runner) note(t *track, key string, result reap.Result) (repeats int, sa
 	repeats, sampled = r.current.record(id, result)
 	if result.Outcome.Removed() {
 		r.state.TotalDeleted++
-		if r.rule.Halt != nil && r.continuous() {
-			r.removals = append(r.removals, time.Now())
-		}
+	}
+	if result.MayHaveRemoved() && r.rule.Halt != nil && r.continuous() {
+		r.removals = append(r.removals, time.Now())
 	}
 	r.mu.Unlock()
 	if had || result.Outcome != reap.NotDue && result.Outcome != reap.Gone {

@@ -167,11 +167,12 @@ func TestABusyObjectGoesByItsUIDAfterThreeConflicts(t *testing.T) {
 	}
 }
 
-func TestADeleteWhoseAnswerIsLostIsStillLogged(t *testing.T) {
+func TestADeleteWhoseAnswerIsLostIsLoggedAndNotClaimed(t *testing.T) {
 	b := newBench(t, labelled)
 	b.Apply(configMap("a", "labels: {sweep: 'yes'}"))
 	b.afterDelete = func() error { return errors.New("connection reset") }
-	if got := b.gate.Remove(b.Context(), b.order, b.scan()[0]); got.Outcome != reap.Deleted || !strings.Contains(b.log.String(), `"Deleted"`) {
+	got := b.gate.Remove(b.Context(), b.order, b.scan()[0])
+	if got.Outcome != reap.Gone || !got.MayHaveRemoved() || !strings.Contains(b.log.String(), "Probably removed") || !strings.Contains(b.log.String(), string(got.UID)) {
 		t.Errorf("got %s, and the log has %s", got.Outcome, b.log.String())
 	}
 }
