@@ -103,7 +103,7 @@ webhook:
   extraVolumeMounts: []
   # -- Requests and limits. The Go heap adapts to the memory limit.
   resources:
-    requests: {cpu: 25m, memory: 48Mi}
+    requests: {cpu: 25m, memory: 64Mi}
     limits: {memory: 256Mi}
   # -- More labels on the Pods.
   podLabels: {}
