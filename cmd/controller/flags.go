@@ -33,7 +33,7 @@ func (c *controller) parts() []part { return []part{&c.certs, &c.compat, &c.mirr
 func (c *controller) AddFlags(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&c.watchNamespaces, "watch-namespaces", nil, "run as a shard: apply only marks and namespaced policies, in these `namespaces`")
 	fs.Float64Var(&c.maxDeletes, "max-deletes-per-second", 400, "most removals a second, of all rules together; 0 is no limit")
-	fs.Int64Var(&c.pageLimit, "page-limit", kube.DefaultPageLimit, "most objects in one page of a list; pages start small, and grow to about 2 MiB")
+	fs.Int64Var(&c.pageLimit, "page-limit", kube.DefaultPageLimit, "most objects in one page of a list; pages start small, and grow to 2 or 3 MiB")
 	fs.DurationVar(&c.syncPeriod, "sync-period", 10*time.Hour, "how often watched kinds are listed again as a safety net; 0 is never")
 	fs.IntVar(&c.workers, "workers", 16, "most concurrent removals of one rule")
 	fs.BoolVar(&c.dryRun, "dry-run", false, "report what would go, and write to no target")

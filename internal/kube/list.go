@@ -16,6 +16,8 @@ const (
 	// pageBytes is the size that pages aim for. An object can be a thousand
 	// times larger than the usual, so a count alone does not bound memory.
 	pageBytes = 2 << 20
+	// Past longList objects, fewer pages are worth a little more memory.
+	longList, longPageBytes = 50_000, 3 << 20
 	// firstPageLimit is small because nothing is yet known about object sizes.
 	firstPageLimit = 50
 	// usualPageLimit is the page size that kubectl and client-go use.
@@ -98,8 +100,12 @@ func (c *Client) list(ctx context.Context, q Query, visit func(*Object) error) (
 // list's cost quadratic.
 func (c *Client) following(last pageRequest, p *page, listed int64) pageRequest {
 	next := pageRequest{limit: last.limit, token: p.Continue}
+	room := int64(pageBytes)
+	if listed > longList {
+		room = longPageBytes
+	}
 	if count := int64(len(p.items)); count > 0 {
-		next.limit = min(c.pageLimit, max(usualPageLimit, listed/2), max(1, count*pageBytes/p.bytes))
+		next.limit = min(c.pageLimit, max(usualPageLimit, listed/2), max(1, count*room/p.bytes))
 		next.itemBytes = p.bytes / count
 	}
 	return next
