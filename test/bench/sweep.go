@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +23,8 @@ func (b *bench) sweepPlan() passPlan {
 }
 
 // sweepRounds is how often the pass and its floor take turns. The same loop's
-// time varies by a third from one minute to the next, far more than they differ.
+// time varies by a third from one minute to the next, so each pass is
+// compared with the floor that follows it.
 const sweepRounds = 5
 
 func sweep(ctx context.Context, b *bench) error {
@@ -30,6 +33,7 @@ func sweep(ctx context.Context, b *bench) error {
 	var (
 		p              pass
 		passes, floors []time.Duration
+		shares         []percent
 	)
 	for range sweepRounds {
 		round, err := b.measurePass(ctx, plan)
@@ -45,12 +49,14 @@ func sweep(ctx context.Context, b *bench) error {
 		}
 		log.Printf("%s: the pass took %s, and its floor %s", b.table.row, span(round.took), span(floor))
 		passes, floors = append(passes, round.took), append(floors, floor)
+		shares = append(shares, percent(100*floor.Seconds()/round.took.Seconds()))
 		p = pass{deleted: round.deleted, cpu: max(p.cpu, round.cpu), requests: max(p.requests, round.requests), peak: max(p.peak, round.peak)}
 	}
 	p.took = time.Duration(percentile(passes, 50))
 	floor := time.Duration(percentile(floors, 50))
 	b.table.add("Deletions, "+number(p.deleted).String()+" of "+number(plan.data.configMaps).String(), plain(rate(p.deleted, p.took)).beside(rate(p.deleted, floor)))
-	b.table.add("Share of the floor", atLeast(percent(100*floor.Seconds()/p.took.Seconds()), 85))
+	slices.Sort(shares)
+	b.table.add(fmt.Sprintf("Share of the floor, median of %s to %s", shares[0], shares[sweepRounds-1]), atLeast(shares[sweepRounds/2], 85))
 	b.table.add("Peak memory", atMost(p.peak, 70))
 	b.table.add("Requests a deletion", atMost(number(p.requests/float64(p.deleted)), 1.05))
 	b.table.add("CPU time", plain(span(p.cpu)))
