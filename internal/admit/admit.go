@@ -10,8 +10,6 @@ import (
 	"fmt"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -62,11 +60,10 @@ func resourceOf(request *admissionv1.AdmissionRequest) *kube.Resource {
 // errUndecodable stands in for the decoder's error, which could quote a Secret.
 var errUndecodable = errors.New("the review does not hold a Kubernetes object")
 
-// decodeMetadata skips over the body of one of a request's objects, which
-// Kubernetes' own decoder does several times more slowly.
+// decodeMetadata skips over the body of one of a request's objects.
 func decodeMetadata(request *admissionv1.AdmissionRequest, raw runtime.RawExtension) (*kube.Object, error) {
 	var partial metav1.PartialObjectMetadata
-	if jsonv2.Unmarshal(raw.Raw, &partial, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
+	if kube.SkimJSON(raw.Raw, &partial) != nil {
 		return nil, errUndecodable
 	}
 	return kube.FromMetadata(resourceOf(request), &partial.ObjectMeta), nil

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -50,30 +52,32 @@ func (c *Client) accept(q Query, metadataOnly string) string {
 	return acceptJSON
 }
 
+// SkimJSON decodes a small part of a large document. It takes what Kubernetes'
+// own decoder takes, and skips over the rest much faster.
+func SkimJSON(data []byte, into any) error {
+	return jsonv2.Unmarshal(data, into, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // DecodeMetadata reads the answer to a Request. It returns nil for a Status.
 func DecodeMetadata(data []byte) (*metav1.ObjectMeta, error) {
 	var partial metav1.PartialObjectMetadata
-	kind, err := unmarshal(data, &partial, "PartialObjectMetadata")
-	if err != nil || kind == "Status" || partial.Name == "" {
+	if err := unmarshalMetadata(data, &partial); err != nil || partial.Name == "" {
 		return nil, err
 	}
 	return &partial.ObjectMeta, nil
 }
 
-type unmarshaler interface{ Unmarshal([]byte) error }
-
-// unmarshal decodes JSON, or protobuf of the wanted kind. For protobuf it
-// returns the kind that was sent.
-func unmarshal(data []byte, into unmarshaler, want string) (string, error) {
+// unmarshalMetadata leaves into empty if the data is protobuf of another kind.
+func unmarshalMetadata(data []byte, into *metav1.PartialObjectMetadata) error {
 	payload, ok := bytes.CutPrefix(data, []byte(protobufMagic))
 	if !ok {
-		return "", json.Unmarshal(data, into)
+		return json.Unmarshal(data, into)
 	}
 	kind, raw, err := openEnvelope(payload)
-	if err != nil || kind != want {
-		return kind, err
+	if err != nil || kind != "PartialObjectMetadata" {
+		return err
 	}
-	return want, into.Unmarshal(raw)
+	return into.Unmarshal(raw)
 }
 
 // openEnvelope reads a runtime.Unknown, whose own Unmarshal would copy the whole page.

@@ -63,9 +63,8 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Object) error) e
 func (c *Client) list(ctx context.Context, q Query, visit func(*Object) error) (version string, err error) {
 	next, listed := pageRequest{limit: min(c.pageLimit, firstPageLimit)}, int64(0)
 	for {
-		read := false
 		err := c.withPage(ctx, q, next, func(p *page) error {
-			read, version, listed = true, cmp.Or(version, p.ResourceVersion), listed+int64(len(p.items))
+			version, listed = cmp.Or(version, p.ResourceVersion), listed+int64(len(p.items))
 			next = c.following(next, p, listed)
 			for _, item := range p.items {
 				obj, err := p.object(q, item)
@@ -78,19 +77,11 @@ func (c *Client) list(ctx context.Context, q Query, visit func(*Object) error) (
 			}
 			return nil
 		})
-		var status apierrors.APIStatus
-		switch {
-		case read && err == nil && next.token == "":
+		if err != nil {
+			return "", err
+		}
+		if next.token == "" {
 			return version, nil
-		case read && err == nil:
-		case read:
-			return "", err
-		case errors.Is(err, errPageTooLarge):
-			next.limit = max(1, next.limit/8)
-		case apierrors.IsResourceExpired(err) && errors.As(err, &status) && status.Status().Continue != "" && status.Status().Continue != next.token:
-			next.token = status.Status().Continue
-		default:
-			return "", err
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -49,6 +49,20 @@ type pageRequest struct {
 	itemBytes int64
 }
 
+// amend changes the request so as to get past err, and reports whether it could.
+func (r *pageRequest) amend(err error) bool {
+	var status apierrors.APIStatus
+	switch {
+	case errors.Is(err, errPageTooLarge):
+		r.limit = max(1, r.limit/8)
+	case apierrors.IsResourceExpired(err) && errors.As(err, &status) && status.Status().Continue != "" && status.Status().Continue != r.token:
+		r.token = status.Status().Continue
+	default:
+		return false
+	}
+	return true
+}
+
 // withPage reads a page and hands it to use, which may start lists of its own.
 // So nothing waits for it: while other lists hold all the grown pages, this one
 // gets a page of the usual size.
@@ -62,6 +76,9 @@ func (c *Client) withPage(ctx context.Context, q Query, request pageRequest, use
 		}
 	}
 	data, err := c.fetchPage(ctx, q, request)
+	for err != nil && request.amend(err) {
+		data, err = c.fetchPage(ctx, q, request)
+	}
 	if err != nil {
 		return listError(q, err)
 	}
@@ -151,7 +168,7 @@ func splitJSON(data []byte) (*page, error) {
 		Metadata metav1.ListMeta  `json:"metadata"`
 		Items    []jsontext.Value `json:"items"`
 	}
-	if err := jsonv2.Unmarshal(data, &list, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
+	if err := SkimJSON(data, &list); err != nil {
 		return nil, err
 	}
 	// Whatever else a proxy may answer must not pass for an empty list. A CRD may give its list any kind.
@@ -185,7 +202,7 @@ func (p *page) object(q Query, item []byte) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	message, ok := typed.(unmarshaler)
+	message, ok := typed.(interface{ Unmarshal([]byte) error })
 	if !ok {
 		return nil, fmt.Errorf("a %T has no protobuf form", typed)
 	}

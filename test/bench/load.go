@@ -174,14 +174,8 @@ func (b *bench) replace(ctx context.Context, d dataset) (err error) {
 
 // serverIsSettled keeps the end of the API server's start-up out of whatever is measured first.
 func (b *bench) serverIsSettled() error {
-	const window = time.Second
-	before, err := cpuTime(b.env.APIServer.PID())
-	if err != nil {
-		return err
-	}
-	time.Sleep(window)
-	after, err := cpuTime(b.env.APIServer.PID())
-	if err == nil && after-before > window/10 {
+	share, err := cpuShare(b.env.APIServer.PID(), time.Second)
+	if err == nil && share > 10 {
 		err = errors.New("the API server is still busy")
 	}
 	return err

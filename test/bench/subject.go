@@ -104,12 +104,16 @@ func awaitQuiet(ctx context.Context, s *harness.Server) error {
 
 // idleCPU returns the share of one core that a server uses while nothing happens.
 func (b *bench) idleCPU(s *harness.Server) (percent, error) {
-	window := b.duration(15 * time.Second)
-	before, err := cpuTime(s.PID())
+	return cpuShare(s.PID(), b.duration(15*time.Second))
+}
+
+// cpuShare returns the share of one core that a process uses over the next window.
+func cpuShare(pid int, window time.Duration) (percent, error) {
+	before, err := cpuTime(pid)
 	if err != nil {
 		return 0, err
 	}
 	time.Sleep(window)
-	after, err := cpuTime(s.PID())
+	after, err := cpuTime(pid)
 	return percent(100 * float64(after-before) / float64(window)), err
 }
