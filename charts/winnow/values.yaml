@@ -51,7 +51,7 @@ controller:
   extraVolumes: []
   # -- More volume mounts.
   extraVolumeMounts: []
-  # -- Requests and limits. The request covers 50,000 objects, and the limit 500,000. The Go heap adapts to the memory limit.
+  # -- Requests and limits. The request covers 50,000 deadlines, and the limit 500,000. The Go heap adapts to the memory limit.
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 256Mi}
